@@ -1,0 +1,35 @@
+"""The named ways in which a fit can fail. Each carries its evidence, and survives pickling."""
+
+from typing import Any
+
+
+class SeparationError(ValueError):
+    """The objective has no minimum: it falls for ever along `separation.direction`."""
+
+    def __init__(self, message: str, separation: Any = None) -> None:
+        super().__init__(message)
+        self.separation = separation
+
+
+class NotSeparableError(ValueError):
+    """No plane separates the classes: the point `witness` lies in both convex hulls."""
+
+    def __init__(self, message: str, witness: Any = None) -> None:
+        super().__init__(message)
+        self.witness = witness
+
+
+class InfeasibleError(ValueError):
+    """No coefficients satisfy the constraints."""
+
+
+class ConvergenceError(RuntimeError):
+    """An iteration ended without a certified answer. `solution` is its last iterate."""
+
+    def __init__(self, message: str, solution: Any = None) -> None:
+        super().__init__(message)
+        self.solution = solution
+
+
+class AliasedColumnsWarning(UserWarning):
+    """Constant or collinear columns were left out of the fit."""
