@@ -1,5 +1,6 @@
 """Bisection against Newton-Raphson: on a cubic, on a logit score, and where no root exists."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -56,7 +57,7 @@ grid = np.linspace(1.5, 4.1, 200)
 tangents.plot(grid, cubic(grid), color="black")
 tangents.axhline(0, color="grey", linewidth=0.8)
 iterates = runs["Newton-Raphson"].history
-for start, end in zip(iterates[:4], iterates[1:5], strict=True):
+for start, end in pairwise(iterates[:5]):
     tangents.plot([start, start], [0, cubic(start)], ":", color="C1")
     tangents.plot([start, end], [cubic(start), 0], "o-", color="C1", markersize=4)
 tangents.set(title="Newton-Raphson follows tangents", xlabel="$x$", ylabel="$x^3 - 2x - 5$")
