@@ -1,0 +1,58 @@
+"""Type names and the small dense factorisation that every layer shares."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+
+Array = NDArray[Any]
+Matrix = Any  # a dense array or a SciPy sparse array
+Expression = Any  # cvxpy's types are not imported until they are needed
+
+
+def cholesky(matrix: Array) -> Array:
+    """The upper factor of a positive semidefinite matrix, with as little damping as it needs.
+
+    The damping is relative to each diagonal entry, so it does not depend on units.
+    """
+    diagonal = np.abs(matrix.diagonal()) + 1e-100
+    for damping in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
+        factor, failed = lapack.dpotrf(add_diagonal(matrix, damping * diagonal).T, overwrite_a=True)
+        if not failed:
+            return factor
+    return np.diag(np.sqrt(diagonal))
+
+
+def solve_factored(factor: Array, right_side: Array) -> Array:
+    return lapack.dpotrs(factor, right_side)[0] if len(factor) else right_side
+
+
+def solve_semidefinite(matrix: Array, right_side: Array) -> Array:
+    return solve_factored(cholesky(matrix), right_side)
+
+
+def add_diagonal(matrix: Array, diagonal: Array | float) -> Array:
+    total = matrix.copy()
+    total.ravel()[:: len(total) + 1] += diagonal
+    return total
+
+
+def submatrix(matrix: Array, mask: Array) -> Array:
+    return matrix if mask.all() else matrix[mask][:, mask]
+
+
+def smallest_eigenvalue(matrix: Array) -> float:
+    """LAPACK's estimate of 1 / |inverse|_1, which errs low; 0 unless positive definite."""
+    factor, failed = lapack.dpotrf(matrix)
+    return 0.0 if failed else float(lapack.dpocon(factor, 1.0)[0])
+
+
+def scale_rows(factors: Array, values: Array) -> Array:
+    """diag(factors) @ values, for a vector or a matrix."""
+    return factors * values if values.ndim == 1 else factors[:, None] * values
+
+
+def typical_size(weights: Array) -> float:
+    """The median of the positive weights, or 1 if there are none."""
+    return float(np.median(weights[weights > 0])) if weights.any() else 1.0

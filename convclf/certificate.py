@@ -1,0 +1,147 @@
+"""How far a candidate is from optimal, judged from its numbers alone.
+
+For the margin losses this is the duality gap at the candidate's row multipliers. For smooth losses
+it is the KKT residual r measured by the Hessian, r' H^-1 r / 2: the fall in the objective that is
+still to be had, whatever the columns' units or correlation. Constraints add their complementary
+slackness to either. The sum is divided by the objective.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .arrays import Array, add_diagonal, solve_semidefinite
+from .losses.margins import MarginLoss
+from .risks import Risk, ScalarRisk
+from .scaled import ScaledProblem
+from .terms import Terms
+
+# Past the first size the Hessian's diagonal is tried first, and past the second it is all we use.
+CHEAP_HESSIAN, LARGEST_HESSIAN = 500, 4000
+# The diagonal cannot see correlation, so its estimate is inflated by this allowance for it.
+DIAGONAL_ALLOWANCE = 1e4
+
+
+class Certificate(float):
+    """The relative excess of the objective over the optimum, or the constraints' violation if that
+    is larger. `kind` is "duality gap" or "KKT residual".
+    """
+
+    kind: str
+    tolerance: float
+
+    def __new__(cls, value: float, kind: str = "", tolerance: float = 0.0) -> Self:
+        self = super().__new__(cls, value if value == value else np.inf)
+        self.kind, self.tolerance = kind, tolerance
+        return self
+
+    @property
+    def holds(self) -> bool:
+        return self <= self.tolerance
+
+    def __repr__(self) -> str:
+        return f"{float(self):.1e} ({self.kind})"
+
+
+class Iterate(NamedTuple):
+    """What a solver returns: parameters, row multipliers, and a multiplier for each condition."""
+
+    params: Array
+    duals: Array | None = None
+    multipliers: tuple[Array, ...] = ()
+    report: str = ""  # the solver's own account of a failure, used in messages and never believed
+
+
+class Assessment(NamedTuple):
+    objective: float
+    certificate: Certificate
+    violation: float
+    residual: Array
+    bound_multipliers: Any
+
+
+def margin_gap(shortfall: Array, duals: Array, caps: Array, radius: float) -> tuple[float, ...]:
+    """(loss, slackness, violation) of rows that pay `caps` for each unit of `shortfall`."""
+    shortfall = np.where(np.abs(shortfall) > 4e-15 * radius, shortfall, 0.0)  # less is rounding
+    hard, excess = np.isinf(caps), np.maximum(shortfall, 0.0)
+    losses = np.where(hard, 0.0, caps) * excess
+    return losses.sum(), np.abs(losses - duals * shortfall).sum(), excess.max(where=hard, initial=0)
+
+
+def diagonal_decrease(residual: Array, curvature: Array, radius: float) -> float:
+    """The gain from moving each parameter alone; one without curvature may move about `radius`."""
+    return float(residual @ (residual / (2 * curvature + np.abs(residual) / radius + 1e-300)))
+
+
+def _decreases(
+    risk: Risk, terms: Terms, params: Array, gradient: Array, residual: Array
+) -> Iterator[float]:
+    """Estimates of the gain that remains, each dearer and tighter than the last."""
+    radius, curvature = 1 + np.abs(params).max(), terms.curvature(params, gradient)
+    moving = terms.is_smooth_at(params) | (residual != 0)
+    count, is_smooth = moving.sum(), risk.loss.smooth
+    if not is_smooth or not residual.any():
+        yield diagonal_decrease(residual, curvature, radius)
+    elif count > CHEAP_HESSIAN:
+        diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
+        yield diagonal_decrease(residual, diagonal + curvature, radius)
+    if 0 < count <= LARGEST_HESSIAN and (is_smooth or terms.group is not None):
+        residual = residual[moving]
+        extra = curvature[moving] + np.abs(residual) / (2 * radius)
+        for floor in (
+            risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]
+        ):
+            matrix = add_diagonal(floor, extra)
+            if terms.group is not None:
+                matrix += terms.group_hessian(params, moving)(np.eye(count))
+            yield residual @ solve_semidefinite(matrix, residual) / 2
+
+
+def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
+    risk, loss, params = problem.risk, problem.loss, iterate.params
+    kind = "KKT residual" if loss.smooth else "duality gap"
+    radius = 1 + np.abs(params).max()
+    has_duals = loss.smooth or iterate.duals is not None
+    if not (
+        np.isfinite(radius) and has_duals and len(iterate.multipliers) == len(problem.conditions)
+    ):
+        nothing = np.full(len(params), np.nan)
+        return Assessment(np.nan, Certificate(np.inf, kind, tolerance), np.inf, nothing, nothing)
+
+    penalty = problem.penalty(params)
+    if isinstance(loss, MarginLoss):
+        assert isinstance(risk, ScalarRisk) and iterate.duals is not None
+        caps = loss.dual_caps(risk.shares)
+        duals = np.clip(iterate.duals, 0.0, caps)
+        value, gap, violation = margin_gap(
+            1 - risk.target * risk.scores(params), duals, caps, radius
+        )
+        gradient = -risk.design.transpose_dot(risk.target * duals)
+        # Unpenalised, the hinge can reach zero, and nothing is relative to that.
+        magnitude = problem.magnitude(value + penalty if penalty else max(value, 1e-6))
+    else:
+        _, value, gradient, _ = risk.evaluate(params)
+        gap, violation, magnitude = 0.0, 0.0, problem.magnitude(value + penalty)
+
+    terms = problem.terms.linearised(params)
+    violation = max(violation, np.abs(terms.clip(params) - params).max() / radius)
+    for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
+        account = condition.account(params, multiplier, magnitude)
+        gap, violation = gap + account.slackness, max(violation, account.violation)
+        gradient = gradient + account.gradient
+        if account.terms is not None:
+            terms += account.terms
+
+    residual = terms.residual(params, gradient)
+    for remaining in _decreases(risk, terms, params, gradient, residual):
+        if gap + remaining <= tolerance * magnitude:
+            break
+    gap += remaining
+    if not loss.smooth and not problem.conditions:
+        gap = min(gap, value + penalty)  # zero duals show that the optimum is at least 0
+    pressure = None
+    if problem.terms.bounds is not None:
+        pressure = residual - terms.residual(params, gradient, bounded=False)
+    certificate = Certificate(max(gap / magnitude, violation), kind, tolerance)
+    return Assessment(value + penalty, certificate, violation, residual, pressure)

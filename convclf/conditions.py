@@ -1,0 +1,151 @@
+"""The parts of a problem that tie parameters together: budgets, linear rows, and cvxpy code.
+
+Each is written over a flat vector, and can be restated for another by a linear map. It poses itself
+to cvxpy, and when given a multiplier says what it adds to the optimality conditions.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import Array, Expression, Matrix
+from .terms import Terms, between, limit_kinds
+
+
+class Posed(NamedTuple):
+    cost: Expression
+    constraints: list[Any]
+    multiplier: Callable[[], Array]  # to be called after cvxpy has solved
+
+
+class Account(NamedTuple):
+    """A condition's share of the Lagrangian at a point."""
+
+    slackness: float  # its part of the duality gap
+    violation: float  # relative to the size of the point
+    gradient: Array | float = 0.0
+    terms: Terms | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class BudgetLimit:
+    """terms(x) <= limit. Its multiplier is the lambda of the equivalent penalty."""
+
+    terms: Terms
+    limit: float
+
+    @property
+    def touched(self) -> Array:
+        return self.terms.penalised
+
+    def pose(self, point: Expression) -> Posed:
+        constraint = (self.terms * (1 / self.limit)).expression(point)[0] <= 1
+        return Posed(0.0, [constraint], lambda: np.atleast_1d(constraint.dual_value) / self.limit)
+
+    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
+        lam, unspent = max(float(multiplier[0]), 0.0), self.limit - self.terms.value(point)
+        return Account(lam * abs(unspent), -unspent / self.limit, terms=self.terms * lam)
+
+
+@dataclass(frozen=True, eq=False)
+class LinearRows:
+    """lower <= matrix @ x <= upper. A multiplier is positive where the upper limit binds."""
+
+    matrix: Matrix
+    lower: Array
+    upper: Array
+
+    @property
+    def touched(self) -> Array:
+        return abs(self.matrix).sum(axis=0) > 0
+
+    @property
+    def row_lengths(self) -> Array:
+        lengths = np.sqrt(self.matrix.power(2).sum(axis=1))
+        return np.where(lengths > 0, lengths, 1.0)
+
+    def composed(self, mapping: Matrix) -> "LinearRows":
+        return replace(self, matrix=self.matrix @ mapping)
+
+    def pose(self, point: Expression) -> Posed:
+        lengths = self.row_lengths
+        unit_rows = sparse.diags_array(1 / lengths) @ self.matrix
+        constraints = between(unit_rows @ point, self.lower / lengths, self.upper / lengths)
+
+        def multiplier() -> Array:
+            total, duals = np.zeros(len(lengths)), (each.dual_value for each in constraints)
+            for rows, sign in zip(limit_kinds(self.lower, self.upper), (1, -1, 1), strict=True):
+                if len(rows):
+                    total[rows] += sign * next(duals)
+            return total / lengths
+
+        return Posed(0.0, constraints, multiplier)
+
+    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
+        values, limits = self.matrix @ point, np.where(multiplier > 0, self.upper, self.lower)
+        finite = np.isfinite(limits)
+        multiplier = np.where(finite, multiplier, 0.0)
+        slackness = np.abs(multiplier[finite] * (limits - values)[finite]).sum()
+        excess = np.maximum(values - self.upper, self.lower - values) / self.row_lengths
+        violation = excess.max() / (1 + np.abs(point).max())
+        return Account(slackness, violation, self.matrix.T @ multiplier)
+
+
+@dataclass(frozen=True, eq=False)
+class CvxpyCode:
+    """A penalty or constraints known only to cvxpy: `code(mapping @ x)` gives (cost, constraints).
+
+    It acts on a copy of x, and the multiplier of "copy == x" is then a subgradient of it. Small
+    problems in x alone, which never involve the data, check that claim.
+    """
+
+    code: Callable[[Expression], tuple[Expression, list[Any]]]
+    mapping: Matrix
+    is_penalty: bool
+    weight: float = 1.0
+
+    @property
+    def touched(self) -> Array:
+        return abs(self.mapping).sum(axis=0) > 0
+
+    def composed(self, mapping: Matrix) -> "CvxpyCode":
+        return replace(self, mapping=self.mapping @ mapping)
+
+    def on(self, point: Expression) -> tuple[Expression, list[Any]]:
+        cost, constraints = self.code(self.mapping @ point)
+        return self.weight * cost, constraints
+
+    def value(self, point: Array) -> float:
+        import cvxpy as cp
+
+        return float(self.on(cp.Constant(point))[0].value) if self.is_penalty else 0.0
+
+    def pose(self, point: Expression) -> Posed:
+        import cvxpy as cp
+
+        copy = cp.Variable(point.shape)
+        cost, constraints = self.on(copy)
+        link = point == copy
+        return Posed(cost, [link, *constraints], lambda: np.atleast_1d(link.dual_value))
+
+    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
+        import cvxpy as cp
+
+        from .conic import solve_precisely
+
+        radius, step = 1 + np.abs(point).max(), cp.Variable(len(point))
+        cost, constraints = self.on(point + step)
+        violation = 0.0
+        if constraints:
+            distance = solve_precisely(cp.Minimize(cp.norm_inf(step)), constraints)
+            violation = distance / radius
+        # If the multiplier is a subgradient, no nearby step gains more from it than it costs.
+        gain = (multiplier @ step - cost + self.value(point)) / objective
+        best = solve_precisely(cp.Maximize(gain - cp.sum_squares(step / radius) / 2), constraints)
+        return Account(abs(best) * objective, violation, multiplier)
+
+
+Condition = BudgetLimit | LinearRows | CvxpyCode

@@ -1,0 +1,100 @@
+"""The linear map between the user's coefficients and the solvers' scaled parameters."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import solve_triangular
+
+from .arrays import Array, Matrix
+from .design import Scaling
+from .statement import Statement
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates:
+    """A numeric response is also shifted by `origin` and divided by `unit`."""
+
+    statement: Statement
+    scaling: Scaling
+    aliased: Array
+    origin: Array | float = 0.0
+    unit: float = 1.0
+
+    @cached_property
+    def score_columns(self) -> Array:
+        """The columns of `coef` that have parameters."""
+        every = np.arange(self.statement.n_scores)
+        reference = self.statement.reference
+        return every if reference is None else np.delete(every, reference)
+
+    @cached_property
+    def source(self) -> Array:
+        """Each parameter's position in `coef.ravel()`; -1 for an intercept."""
+        width = self.statement.n_scores
+        body = (width * self.scaling.kept[:, None] + self.score_columns).ravel()
+        n_intercepts = self.statement.n_cuts + self.scaling.ones * len(self.score_columns)
+        return np.concatenate([np.full(n_intercepts, -1), body])
+
+    @cached_property
+    def factors(self) -> Array:
+        """Coefficient divided by parameter, for the columns that are not mixed."""
+        body = (self.unit / self.scaling.scale).repeat(len(self.score_columns))
+        return np.concatenate([np.ones(len(self.source) - len(body)), body])
+
+    @cached_property
+    def matrix(self) -> Matrix:
+        """Takes parameters to `coef.ravel()`. No condition touches a mixed column."""
+        used = np.flatnonzero(self.source >= 0)
+        shape = self.statement.terms.size, len(self.source)
+        return sparse.csr_array((self.factors[used], (self.source[used], used)), shape=shape)
+
+    def direction_to_user(self, params: Array) -> tuple[Array, Array]:
+        """The linear part of `to_user`. Further axes of `params` are carried along."""
+        statement, scaling, extra = self.statement, self.scaling, params.shape[1:]
+        width = statement.n_scores
+        body = np.zeros((scaling.width, width, *extra))
+        given = self.unit * params[statement.n_cuts :]
+        body[:, self.score_columns] = given.reshape(len(body), len(self.score_columns), *extra)
+        if scaling.mixing is not None:
+            body[scaling.mixed] = np.tensordot(scaling.mixing, body[scaling.mixed], 1)
+        kept = (body[scaling.ones :].T / scaling.scale).T
+        coef = np.zeros((statement.coef_shape[0], width, *extra))
+        coef[scaling.kept] = kept
+        own = params[: statement.n_cuts] if statement.n_cuts else body[0] if scaling.ones else 0.0
+        intercept = own - (kept.T @ scaling.center).T
+        return (
+            coef.reshape(statement.coef_shape + extra),
+            intercept.reshape(statement.intercept_shape + extra),
+        )
+
+    def to_user(self, params: Array) -> tuple[Array, Any]:
+        coef, intercept = self.direction_to_user(params)
+        if (bounds := self.statement.terms.bounds) is not None:
+            # A parameter on its bound must come back exactly on the user's bound.
+            flat = coef.reshape(-1)
+            for bound in bounds:
+                on_bound = np.isclose(flat, bound, rtol=1e-15, atol=0)
+                flat[on_bound] = bound[on_bound]
+        return coef + 0.0, (intercept + self.origin)[()]
+
+    def from_user(self, coef: Array, intercept: Array) -> Array:
+        statement, scaling = self.statement, self.scaling
+        coef, intercept = coef.reshape(len(coef), -1), np.atleast_1d(intercept - self.origin)
+        if (reference := statement.reference) is not None:
+            coef, intercept = coef - coef[:, [reference]], intercept - intercept[reference]
+        left_out = np.setdiff1d(np.flatnonzero(coef.any(axis=1)), scaling.kept)
+        if len(left_out):
+            raise ValueError(
+                f"The coefficient of {statement.data.columns.describe(left_out)} must be 0, since "
+                "the problem leaves constant and collinear columns out."
+            )
+        kept = coef[scaling.kept]
+        own = intercept + scaling.center @ kept
+        body = np.vstack([own[None]] * scaling.ones + [kept * scaling.scale[:, None]])
+        if scaling.mixed is not None:
+            body[scaling.mixed] = solve_triangular(scaling.mixing, body[scaling.mixed])
+        flat = body[:, self.score_columns].ravel()
+        return np.concatenate([own[: statement.n_cuts], flat]) / self.unit

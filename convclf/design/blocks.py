@@ -1,0 +1,184 @@
+"""The products of one block of rows: dense, sparse, or either seen through a scaling."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, Matrix, scale_rows
+from ..jit import Kernel
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """Z = [1, (X[:, kept] - center) / scale], after which Z[:, mixed] is multiplied by `mixing`."""
+
+    ones: bool
+    kept: Array
+    center: Array
+    scale: Array
+    mixed: Array | None = None
+    mixing: Array | None = None
+
+    @property
+    def width(self) -> int:
+        return self.ones + len(self.kept)
+
+    @property
+    def can_be_deferred(self) -> bool:
+        """Centring after a product cancels digits, in step with (center / scale) ** 2."""
+        return self.mixed is None and not (np.abs(self.center) > 32 * self.scale).any()
+
+    def apply(self, values: Matrix) -> Array:
+        if len(self.kept) < values.shape[1]:
+            values = values[:, self.kept]
+        if sparse.issparse(values):
+            values = values.toarray()
+        result = np.empty((len(values), self.width), order="F")
+        result[:, : self.ones] = 1.0
+        body = result[:, self.ones :]
+        np.subtract(values, self.center, out=body)
+        body /= self.scale
+        if self.mixing is not None:
+            result[:, self.mixed] = result[:, self.mixed] @ self.mixing
+        return result
+
+    def select(self, index: Array) -> "Scaling":
+        """The scaling of the sorted columns `index`, which hold all or none of the mixed ones."""
+        ones = self.ones and len(index) > 0 and bool(index[0] == 0)
+        body = index[ones:] - self.ones
+        chosen = Scaling(ones, self.kept[body], self.center[body], self.scale[body])
+        if self.mixed is None or self.mixed[0] not in index:
+            return chosen
+        return replace(chosen, mixed=np.searchsorted(index, self.mixed), mixing=self.mixing)
+
+
+class Block:
+    """Rows held as a dense array. `weights` are per row, and never negative."""
+
+    def __init__(self, values: Matrix) -> None:
+        self.values = values
+
+    def dot(self, coef: Array) -> Array:
+        return self.values @ coef
+
+    def transpose_dot(self, residuals: Array) -> Array:
+        return (residuals.T @ self.values).T
+
+    def gram(self, weights: Array) -> Array:
+        if weights[0] == weights[-1] and (weights == weights[0]).all():
+            return weights[0] * (self.values.T @ self.values)
+        rooted = self.values * np.sqrt(weights)[:, None]
+        return rooted.T @ rooted  # one operand twice selects BLAS's symmetric update
+
+    def squares(self, weights: Array) -> Array:
+        """The Gram matrix's diagonal, for one column of weights or several."""
+        if weights.ndim == 1 and (weights == weights[0]).all():
+            return weights[0] * np.einsum("ij,ij->j", self.values, self.values)
+        return (weights.T @ (self.values * self.values)).T
+
+    def kernel(self, column_weights: Array) -> Array:
+        """Z diag(column_weights) Z'."""
+        return Block(self.values.T).gram(column_weights)
+
+    def toarray(self) -> Array:
+        return self.values
+
+
+def _add_upper_gram(
+    starts: Array, indices: Array, data: Array, weights: Array, gram: Array
+) -> None:
+    for row in range(len(weights)):
+        if weights[row] == 0.0:
+            continue
+        stop = starts[row + 1]
+        for first in range(starts[row], stop):
+            line = gram[indices[first]]
+            weighted = weights[row] * data[first]
+            for second in range(first, stop):
+                line[np.uint32(indices[second])] += weighted * data[second]
+
+
+_upper_gram = Kernel(_add_upper_gram)
+
+
+class SparseBlock(Block):
+    """Rows held as a CSR matrix with sorted indices."""
+
+    def __init__(self, values: Matrix) -> None:
+        super().__init__(values)
+        self.transposed = values.T
+
+    def transpose_dot(self, residuals: Array) -> Array:
+        return self.transposed @ residuals
+
+    def gram(self, weights: Array) -> Array:
+        rows = self.values
+        upper = np.zeros((rows.shape[1],) * 2)
+        arguments = rows.indptr, rows.indices, rows.data, np.ascontiguousarray(weights), upper
+        _upper_gram(*arguments, steps=rows.nnz**2 / len(weights))
+        return upper + np.triu(upper, 1).T
+
+    def squares(self, weights: Array) -> Array:
+        return self.transposed.power(2) @ weights
+
+    def kernel(self, column_weights: Array) -> Array:
+        return (self.values @ sparse.diags_array(column_weights) @ self.transposed).toarray()
+
+    def toarray(self) -> Array:
+        return self.values.toarray()
+
+
+class ScaledBlock(Block):
+    """A raw block whose scaling is applied to the small side of each product, not to its rows."""
+
+    def __init__(self, raw: Block, scaling: Scaling) -> None:
+        self.raw = raw
+        self.scaling = scaling
+        self.kept = scaling.kept if len(scaling.kept) < raw.values.shape[1] else slice(None)
+
+    def _on_raw_columns(self, values: Array) -> Array:
+        spread = np.zeros((self.raw.values.shape[1], *values.shape[1:]))
+        spread[self.kept] = values
+        return spread
+
+    def _finish(self, products: Array, totals: Array) -> Array:
+        """Z'R from X'R and 1'R."""
+        centred = products[self.kept] - np.multiply.outer(self.scaling.center, totals)
+        body = (centred.T / self.scaling.scale).T
+        return np.concatenate([totals[None], body]) if self.scaling.ones else body
+
+    def dot(self, coef: Array) -> Array:
+        scaling = self.scaling
+        raw_coef = (coef[scaling.ones :].T / scaling.scale).T
+        scores = self.raw.dot(self._on_raw_columns(raw_coef))
+        scores += (coef[0] if scaling.ones else 0.0) - scaling.center @ raw_coef
+        return scores
+
+    def transpose_dot(self, residuals: Array) -> Array:
+        totals = residuals.sum() if residuals.ndim == 1 else np.ones(len(residuals)) @ residuals
+        return self._finish(self.raw.transpose_dot(residuals), totals)
+
+    def gram(self, weights: Array) -> Array:
+        sums = self.raw.transpose_dot(weights)
+        half = self._finish(self.raw.gram(weights), sums)
+        return self._finish(half.T, self._finish(sums, weights.sum()))
+
+    def squares(self, weights: Array) -> Array:
+        center, totals = self.scaling.center, weights.sum(axis=0)
+        sums = scale_rows(center, self.raw.transpose_dot(weights)[self.kept])
+        centred = self.raw.squares(weights)[self.kept] - 2 * sums
+        centred += np.multiply.outer(center**2, totals)
+        body = np.maximum(scale_rows(self.scaling.scale**-2, centred), 0.0)
+        return np.concatenate([totals[None], body]) if self.scaling.ones else body
+
+    def kernel(self, column_weights: Array) -> Array:
+        scaling = self.scaling
+        raw_weights = column_weights[scaling.ones :] / scaling.scale**2
+        cross = self.raw.dot(self._on_raw_columns(raw_weights * scaling.center))
+        constant = raw_weights @ scaling.center**2 + column_weights[: scaling.ones].sum()
+        kernel = self.raw.kernel(self._on_raw_columns(raw_weights))
+        return kernel - cross - cross[:, None] + constant
+
+    def toarray(self) -> Array:
+        return self.scaling.apply(self.raw.values)

@@ -1,0 +1,169 @@
+"""X as the solvers see it: a pass over row blocks, and the products built from one."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, Expression, Matrix
+from ..threads import map_shares
+from .blocks import Block, ScaledBlock, Scaling, SparseBlock
+
+# A block stays in cache between the products of one pass, yet outlasts a handover between threads.
+BLOCK_ENTRIES = 320_000
+# Up to this size a scaled copy is cheaper than scaling inside every product.
+COPIED_ENTRIES = 300_000
+
+
+class Design:
+    """`values` seen through `scaling`. It is read, and never written."""
+
+    def __init__(self, values: Matrix, scaling: Scaling | None = None) -> None:
+        self.is_sparse = sparse.issparse(values)
+        if scaling is not None and values.shape[0] * scaling.width <= COPIED_ENTRIES:
+            values, scaling, self.is_sparse = scaling.apply(values), None, False
+        elif scaling is not None and self.is_sparse:
+            values, scaling = _centre_full_columns(values, scaling)
+        self.values = values
+        self.scaling = scaling
+        self.shape: tuple[int, int] = (
+            values.shape[0],
+            (scaling.width if scaling else values.shape[1]),
+        )
+        self._rewrites_blocks = scaling is not None and not scaling.can_be_deferred
+        self._sparse_blocks: dict[tuple[int, int], SparseBlock] = {}
+
+    @property
+    def entries(self) -> int:
+        """The numbers that one pass reads."""
+        return self.values.nnz + self.shape[0] if self.is_sparse else self.values.size
+
+    def block(self, rows: slice = slice(None)) -> Block:
+        if self.is_sparse:
+            key = rows.indices(self.shape[0])[:2]
+            if key not in self._sparse_blocks:
+                self._sparse_blocks[key] = SparseBlock(_shared_rows(self.values, *key))
+            raw: Block = self._sparse_blocks[key]
+        else:
+            raw = Block(self.values[rows].astype(np.float64, copy=False))
+        if self.scaling is None:
+            return raw
+        if self._rewrites_blocks:
+            return Block(self.scaling.apply(raw.values))
+        return ScaledBlock(raw, self.scaling)
+
+    def _slices(self, width: int) -> list[slice]:
+        n_rows, n_columns = self.shape
+        # A wide pass returns a width-square matrix, which only a tall enough block repays.
+        fewest = max(256, min(3 * width, n_rows // 16))
+        width = max(width, self.entries // n_rows, n_columns if self._rewrites_blocks else 1)
+        # Each block returns a column's worth of results, which must not outweigh its own rows.
+        entries = max(BLOCK_ENTRIES, 16 * n_columns)
+        count = -(-n_rows // min(max(entries // width, fewest), 32_768))
+        count += count % 2 if count > 1 else 0
+        return [slice(k * n_rows // count, (k + 1) * n_rows // count) for k in range(count)]
+
+    @cached_property
+    def _only_block(self) -> Block | None:
+        return self.block() if len(self._slices(1)) == 1 else None
+
+    def reduce(self, work: Callable[..., Sequence[Any]], *by_row: Any, width: int = 1) -> list[Any]:
+        """Sum over blocks each result of `work(block, *that block's part of by_row)`.
+
+        `by_row` holds arrays with one entry a row, or None. If `work` makes temporaries wider than
+        X, `width` is their number of columns.
+        """
+        if self._only_block is not None and width * self.shape[0] <= BLOCK_ENTRIES:
+            return list(work(self._only_block, *by_row))
+
+        def add_up(parts: Any) -> list[Any]:
+            totals = list(next(parts))
+            for part in parts:
+                totals = [total + term for total, term in zip(totals, part, strict=True)]
+            return totals
+
+        def run(share: Sequence[slice]) -> list[Any]:
+            return add_up(
+                work(self.block(rows), *(None if a is None else a[rows] for a in by_row))
+                for rows in share
+            )
+
+        return add_up(iter(map_shares(run, self._slices(width))))
+
+    def map(self, work: Callable[..., Array], *by_row: Any, width: int = 1) -> Array:
+        """Stack the rows that `work` returns for each block; arguments are as for `reduce`."""
+        (parts,) = self.reduce(lambda *block: ([work(*block)],), *by_row, width=width)
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    def dot(self, coef: Array) -> Array:
+        return self.map(lambda block: block.dot(coef))
+
+    def transpose_dot(self, residuals: Array) -> Array:
+        return self.reduce(lambda block, part: (block.transpose_dot(part),), residuals)[0]
+
+    def gram(self, weights: Array) -> Array:
+        width = 1 if self.is_sparse else self.shape[1]
+        return self.reduce(lambda block, part: (block.gram(part),), weights, width=width)[0]
+
+    def squares(self, weights: Array) -> Array:
+        return self.reduce(lambda block, part: (block.squares(part),), weights)[0]
+
+    def kernel(self, column_weights: Array) -> Array:
+        return self.block().kernel(column_weights)
+
+    def toarray(self) -> Array:
+        """A dense form, for use on a few chosen rows or columns. It may be X itself."""
+        return self.block().toarray()
+
+    def rows(self, index: Array) -> "Design":
+        return Design(self.values[index], self.scaling)
+
+    def columns(self, index: Array) -> "Design":
+        """The columns at the sorted positions `index`; copied unless that takes much memory."""
+        if len(index) == self.shape[1]:
+            return self
+        if self.scaling is None:
+            return Design(self.values[:, index])
+        scaling = self.scaling.select(index)
+        is_large = self.shape[0] * len(index) > max(self.entries // 4, 4_000_000)
+        if is_large and not self.is_sparse:
+            return Design(self.values, scaling)
+        compact = replace(scaling, kept=np.arange(len(scaling.kept)))
+        return Design(self.values[:, scaling.kept], compact)
+
+    def expression(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        """Z @ coef for cvxpy, with the constraints that it needs to stay sparse."""
+        import cvxpy as cp
+
+        scaling = self.scaling
+        if scaling is None or not self.is_sparse or self._rewrites_blocks:
+            return (self.values if scaling is None else self.toarray()) @ coef, []
+        scaled = self.values[:, scaling.kept] @ sparse.diags_array(1 / scaling.scale)
+        constant_row = np.concatenate([np.ones(int(scaling.ones)), -scaling.center / scaling.scale])
+        constant = cp.Variable((1, *coef.shape[1:]))
+        scores = scaled @ coef[int(scaling.ones) :] + np.ones((self.shape[0], 1)) @ constant
+        return scores, [constant == constant_row[None] @ coef]
+
+
+def _shared_rows(matrix: Any, start: int, stop: int) -> Any:
+    """matrix[start:stop] on the same storage. SciPy's slicing and its constructor both copy."""
+    stored = slice(matrix.indptr[start], matrix.indptr[stop])
+    rows = sparse.csr_array((stop - start, matrix.shape[1]))
+    rows.data, rows.indices = matrix.data[stored], matrix.indices[stored]
+    rows.indptr = matrix.indptr[start : stop + 1] - matrix.indptr[start]
+    return rows
+
+
+def _centre_full_columns(matrix: Any, scaling: Scaling) -> tuple[Any, Scaling]:
+    """A column far from the origin has hardly a zero to lose, so it is centred in storage."""
+    far = np.abs(scaling.center) > 32 * scaling.scale
+    if not far.any():
+        return matrix, scaling
+    shift = np.zeros((1, matrix.shape[1]))
+    shift[0, scaling.kept[far]] = scaling.center[far]
+    shifted = matrix - sparse.csr_array(np.ones((matrix.shape[0], 1))) @ sparse.csr_array(shift)
+    shifted.sort_indices()
+    return shifted, replace(scaling, center=np.where(far, 0.0, scaling.center))

@@ -1,0 +1,1 @@
+"""Estimators with scikit-learn's conventions. They validate, state a problem, and predict."""

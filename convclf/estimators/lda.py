@@ -1,0 +1,123 @@
+"""Linear discriminant analysis, and Fisher's discriminant coordinates."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from ..arrays import Array
+from ..design import Design
+from ..losses import Discriminant, Loss
+from ..parameters import check_number
+from ..problem import Problem
+from ..risks import DiscriminantRisk
+from ..solution import Solution
+from .linear import LinearClassifier
+
+
+class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
+    """Gaussian classes with one covariance, pooled with divisor N - K.
+
+    `Ridge(lam)` shrinks that covariance and `Lasso(lam)` makes the rule sparse; with more columns
+    than rows the penalty needs a ridge part. `transform` gives Fisher's coordinates, and
+    `n_components` keeps the leading ones, for classifying too (reduced-rank LDA).
+    """
+
+    fit_intercept = True
+
+    def __init__(
+        self,
+        penalty: Any = None,
+        priors: Any = None,
+        *,
+        constraints: Any = (),
+        n_components: int | None = None,
+        standardize: bool = True,
+        solver: Any = "auto",
+    ) -> None:
+        self.penalty = penalty
+        self.priors = priors
+        self.constraints = constraints
+        self.n_components = n_components
+        self.standardize = standardize
+        self.solver = solver
+
+    def _loss(self, y: Any, sample_weight: Any) -> Loss:
+        return Discriminant(self.priors)
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
+        return super().fit(X, y, sample_weight)
+
+    def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
+        risk, priors, mean = problem.scaled.risk, problem.priors, problem.data.moments.mean
+        assert isinstance(risk, DiscriminantRisk)
+        leads = _class_leads(problem, risk)
+        centre = mean + leads @ priors
+        mixtures, variances = _discriminant_directions(risk, solution.params, problem)
+        scalings = solution.coef @ mixtures
+        positions = (solution.params.reshape(risk.leads.shape) @ mixtures).T @ risk.leads
+        positions -= (positions @ priors)[:, None]
+        coef, intercept, count = solution.coef, solution.intercept, len(variances)
+        if self.n_components is not None:
+            most = min(len(priors) - 1, len(mean))
+            count = min(count, int(check_number("n_components", self.n_components, 1, most)))
+        if count < len(variances):
+            coef = scalings[:, :count] @ positions[:count]
+            intercept = np.log(priors) - np.sum(positions[:count] ** 2, axis=0) / 2 - centre @ coef
+        if len(priors) == 2:
+            coef, intercept = np.diff(coef), np.diff(intercept)
+        return super()._fitted(problem, solution) | {
+            "coef_": coef.T.copy(),
+            "intercept_": intercept.copy(),
+            "priors_": priors,
+            "means_": mean + leads.T,
+            "center_": centre,
+            "scalings_": scalings[:, :count],
+            "explained_variance_ratio_": variances[:count] / variances.sum(),
+        }
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.scalings_.shape[1]
+
+    def predict_proba(self, X: Any) -> Array:
+        scores = self.decision_function(X)
+        if scores.ndim == 2:
+            return special.softmax(scores, axis=1)
+        return special.expit(scores[:, None] * np.array([-1.0, 1.0]))
+
+    def transform(self, X: Any) -> Array:
+        """Coordinates in which classes have unit pooled covariance, most separated first."""
+        return Design(self._read(X)).dot(self.scalings_) - self.center_ @ self.scalings_
+
+
+def _class_leads(problem: Problem, risk: DiscriminantRisk) -> Array:
+    """mean_k - mean in the user's units. Only mixed or aliased columns need another pass."""
+    scaling, data = problem.coordinates.scaling, problem.data
+    if scaling.mixed is None and not len(problem.coordinates.aliased):
+        leads = np.zeros((data.columns.count, risk.n_scores))
+        leads[scaling.kept] = risk.leads * scaling.scale[:, None]
+        return leads
+    averaging = np.diag(1 / risk.class_shares)[risk.target] * risk.shares[:, None]
+    return Design(data.values).transpose_dot(averaging) - data.moments.mean[:, None]
+
+
+def _discriminant_directions(
+    risk: DiscriminantRisk, params: Array, problem: Problem
+) -> tuple[Array, Array]:
+    """Fisher's directions as mixtures of the classes' coefficients, and their between-class
+    variances. The coefficients span them, so the eigenproblem is only as large as the classes.
+    """
+    coef, priors = params.reshape(risk.leads.shape), problem.priors
+    ridge = problem.scaled.terms.l2.reshape(coef.shape)
+    values, vectors = np.linalg.eigh(coef.T @ (risk.covariance_times(coef) + ridge * coef))
+    kept = values > 1e-12 * values[-1]
+    whitening = vectors[:, kept] / np.sqrt(values[kept])
+    positions = (coef @ whitening).T @ risk.leads
+    spread = (positions - (positions @ priors)[:, None]) * np.sqrt(priors)
+    rotation, lengths, classes = np.linalg.svd(spread, full_matrices=False)
+    # Signs are arbitrary, so each axis points at the class that is farthest out along it.
+    signs = np.sign(classes[np.arange(len(classes)), np.abs(classes).argmax(axis=1)])
+    count = min(len(lengths), len(priors) - 1)
+    return (whitening @ (rotation * signs))[:, :count], lengths[:count] ** 2

@@ -1,0 +1,1 @@
+"""What can be said about a solved problem's sampling error."""

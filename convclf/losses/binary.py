@@ -1,0 +1,98 @@
+"""The logit and probit likelihoods."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Expression
+from .base import BinaryLoss, Derivatives
+
+
+class BinaryLikelihood(BinaryLoss):
+    """-log F(y f) for a symmetric distribution function F."""
+
+    is_likelihood = True
+    negligible = 1e-100
+
+    def probability(self, scores: Array) -> Array:
+        raise NotImplementedError
+
+    def quantile(self, probability: Any) -> Array:
+        raise NotImplementedError
+
+    def density_slope(self, scores: Array) -> Array:
+        """The derivative of log F'."""
+        raise NotImplementedError
+
+    def null_scores(self, target: Array, shares: Array) -> Array:
+        return self.quantile(np.clip((1 + shares @ target) / 2, 1e-15, 1 - 1e-15))
+
+
+@dataclass(repr=False)
+class Logistic(BinaryLikelihood):
+    """log(1 + exp(-y f))."""
+
+    curvature_to_slope = 1.0
+
+    def derivatives(self, target: Array, scores: Array) -> Derivatives:
+        against = -target
+        wrongness = against * scores
+        # Past the cap exp would overflow, and the loss equals its argument to rounding.
+        odds = np.exp(np.minimum(wrongness, 300.0))
+        right = 1.0 / (1.0 + odds)
+        wrong = odds * right
+        return Derivatives(np.maximum(np.log1p(odds), wrongness), against * wrong, wrong * right)
+
+    def expression(
+        self, target: Array, scores: Expression, weights: Array
+    ) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        return weights / weights.sum() @ cp.logistic(-cp.multiply(target, scores)), []
+
+    def probability(self, scores: Array) -> Array:
+        return special.expit(scores)
+
+    def quantile(self, probability: Any) -> Array:
+        return special.logit(probability)
+
+    def density_slope(self, scores: Array) -> Array:
+        return -np.tanh(scores / 2)
+
+    def formula(self) -> str:
+        return "mean_i log(1 + exp(-y_i f_i))"
+
+
+@dataclass(repr=False)
+class Probit(BinaryLikelihood):
+    """-log Phi(y f). cvxpy only approximates this function, so the loss has no conic form."""
+
+    def derivatives(self, target: Array, scores: Array) -> Derivatives:
+        margins = target * scores
+        exponent = 0.5 * margins * margins
+        density = np.exp(-exponent)
+        # The tail beyond |margin| divided by `density`, which cannot underflow.
+        scaled_tail = 0.5 * special.erfcx(np.abs(margins) * np.sqrt(0.5))
+        tail = scaled_tail * density
+        right = margins > 0
+        value = np.where(right, -np.log1p(-tail), exponent - np.log(scaled_tail))
+        hazard = np.where(right, density / (1 - tail), 1 / scaled_tail) * (2 * np.pi) ** -0.5
+        curvature = hazard * (hazard + margins)
+        if margins.min() < -1e3:  # there the sum above cancels, and its series is exact
+            far = margins < -1e3
+            curvature[far] = 1 - margins[far] ** -2.0
+        return Derivatives(value, -target * hazard, curvature)
+
+    def probability(self, scores: Array) -> Array:
+        return special.ndtr(scores)
+
+    def quantile(self, probability: Any) -> Array:
+        return special.ndtri(probability)
+
+    def density_slope(self, scores: Array) -> Array:
+        return -scores
+
+    def formula(self) -> str:
+        return "mean_i -log Phi(y_i f_i)"

@@ -1,0 +1,64 @@
+"""The multinomial logit likelihood."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array, Expression
+from ..columns import listing
+from .base import Derivatives, Loss
+
+
+@dataclass(repr=False)
+class Multinomial(Loss):
+    """log(sum_k exp(f_k)) - f_y, with one score for each class.
+
+    The coefficients of the class `reference` are 0. By default that is the first class when there
+    is no penalty or budget; with one, no class is singled out.
+    """
+
+    reference: Any = None
+
+    is_likelihood = True
+    curvature_to_slope = 1.0
+    negligible = 1e-100
+
+    def reference_position(self, classes: Array, penalised: bool) -> int | None:
+        if self.reference is None:
+            return None if penalised else 0
+        if self.reference not in (labels := classes.tolist()):
+            raise ValueError(
+                f"The reference class {self.reference!r} is not in y. Use one of {listing(labels)}."
+            )
+        return labels.index(self.reference)
+
+    def derivatives(self, target: Array, scores: Array) -> Derivatives:
+        # With classes along the first axis every reduction runs over long contiguous rows.
+        by_class = np.ascontiguousarray(scores.T)
+        own = target * np.intp(len(target)) + np.arange(len(target))
+        shifted = by_class - by_class.max(axis=0)
+        own_score = shifted.ravel()[own]
+        odds = np.exp(shifted, out=shifted)
+        own_odds = odds.ravel()[own]
+        # The rivals are summed alone, since 1 - P(own class) cancels when the fit is good.
+        odds.ravel()[own] = 0.0
+        rivals = odds.sum(axis=0)
+        total = rivals + own_odds
+        probabilities = odds / total
+        slope = probabilities.copy()
+        slope.ravel()[own] = -rivals / total
+        probabilities.ravel()[own] = own_odds / total
+        value = np.log1p(rivals + (own_odds - 1)) - own_score
+        return Derivatives(value, slope.T, probabilities.T, probabilities.T)
+
+    def expression(
+        self, target: Array, scores: Expression, weights: Array
+    ) -> tuple[Expression, list[Any]]:
+        import cvxpy as cp
+
+        own = cp.sum(cp.multiply(np.eye(scores.shape[1])[target], scores), axis=1)
+        return weights / weights.sum() @ (cp.log_sum_exp(scores, axis=1) - own), []
+
+    def formula(self) -> str:
+        return "mean_i (log sum_k exp(f_ik) - f_iy)"

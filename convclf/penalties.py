@@ -1,0 +1,205 @@
+"""Penalties on the coefficients. They add with `+`, and `lam` means what it does in glmnet."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array, Expression
+from .columns import Columns, listing
+from .parameters import Parameters, check_number
+from .terms import Terms
+
+
+class Penalty(Parameters):
+    """A new penalty defines `expression`. One that also defines `terms` gets the native solvers."""
+
+    def __post_init__(self) -> None:
+        self.check()
+
+    def check(self) -> None:
+        """Refuse bad parameters. Problems call it again, since `set_params` can change them."""
+
+    def terms(self, columns: Columns) -> Terms | None:
+        """The penalty as arrays with one entry for each column, if it has that form."""
+        return None
+
+    def expression(self, coef: Expression) -> Expression:
+        """The penalty as a convex cvxpy expression of the coefficients."""
+        raise NotImplementedError(f"{type(self).__name__} must define expression(coef).")
+
+    def summands(self) -> Iterator["Penalty"]:
+        yield self
+
+    def formula(self) -> str:
+        return "h(b)"
+
+    def __add__(self, other: "Penalty") -> "Penalty":
+        return Sum(self, other) if isinstance(other, Penalty) else NotImplemented
+
+
+@dataclass(repr=False)
+class Sum(Penalty):
+    left: Penalty
+    right: Penalty
+
+    def summands(self) -> Iterator[Penalty]:
+        yield from self.left.summands()
+        yield from self.right.summands()
+
+    def __repr__(self) -> str:
+        return f"{self.left!r} + {self.right!r}"
+
+
+def column_weights(weights: Any, columns: Columns) -> Array:
+    values = columns.spread(weights, 1.0, "weights")
+    if weights is not None and (bad := (values < 0) | np.isinf(values)).any():
+        raise ValueError(
+            f"The penalty weight of {columns.describe(np.flatnonzero(bad))} is negative or "
+            "infinite. Use 0 to free a column, and Bounds to hold one at zero."
+        )
+    return values
+
+
+def power_formula(q: float, weights: Any) -> str:
+    power = {1: "|b_j|", 2: "b_j^2"}.get(q, f"|b_j|^{q:g}")  # type: ignore[call-overload]
+    return f"sum_j {'' if weights is None else 'v_j '}{power}"
+
+
+class PowerPenalty(Penalty):
+    """lam * sum_j v_j |b_j|^q / q, mixed over one or more q.
+
+    `weights` gives v by position, or as a dict by column name in which the rest are 1.
+    """
+
+    lam: float
+    weights: Any
+
+    def mixture(self) -> dict[float, float]:
+        """The share of `lam` for each q."""
+        raise NotImplementedError
+
+    def check(self) -> None:
+        check_number("lam", self.lam)
+        self.mixture()
+
+    def _strengths(self) -> dict[float, float]:
+        return {q: self.lam * share for q, share in self.mixture().items() if self.lam * share}
+
+    def terms(self, columns: Columns) -> Terms:
+        weights = column_weights(self.weights, columns)
+        return Terms(columns.count, {q: lam * weights for q, lam in self._strengths().items()})
+
+    def formula(self) -> str:
+        return " + ".join(
+            f"{lam:g} {power_formula(q, self.weights)}{'' if q == 1 else f' / {q:g}'}"
+            for q, lam in self._strengths().items()
+        )
+
+
+@dataclass(repr=False)
+class Ridge(PowerPenalty):
+    """lam * sum_j v_j b_j^2 / 2."""
+
+    lam: float = 1.0
+    weights: Any = None
+
+    def mixture(self) -> dict[float, float]:
+        return {2.0: 1.0}
+
+
+@dataclass(repr=False)
+class Lasso(PowerPenalty):
+    """lam * sum_j v_j |b_j|."""
+
+    lam: float = 1.0
+    weights: Any = None
+
+    def mixture(self) -> dict[float, float]:
+        return {1.0: 1.0}
+
+
+@dataclass(repr=False)
+class Bridge(PowerPenalty):
+    """lam * sum_j v_j |b_j|^q / q. Below q = 1 it is not convex, and solutions are local."""
+
+    lam: float = 1.0
+    q: float = 1.5
+    weights: Any = None
+
+    def mixture(self) -> dict[float, float]:
+        return {check_number("q", self.q, strict=True): 1.0}
+
+
+@dataclass(repr=False)
+class ElasticNet(PowerPenalty):
+    """Lasso(lam * l1_ratio) + Ridge(lam * (1 - l1_ratio))."""
+
+    lam: float = 1.0
+    l1_ratio: float = 0.5
+    weights: Any = None
+
+    def mixture(self) -> dict[float, float]:
+        ratio = check_number("l1_ratio", self.l1_ratio, 0, 1)
+        return {1.0: ratio, 2.0: 1 - ratio}
+
+
+@dataclass(repr=False)
+class GroupLasso(Penalty):
+    """lam * sum_g v_g |b_g|, which keeps or drops each group of columns whole, in every class.
+
+    `groups` is a label for each column, a list of lists of columns, or a dict of such lists. A
+    column in no group is a group of its own, so None groups each column across the classes.
+    `weights` gives v by group label, or in the groups' order; by default v_g is the square root of
+    the group's number of columns.
+    """
+
+    lam: float = 1.0
+    groups: Any = None
+    weights: Any = None
+
+    def check(self) -> None:
+        check_number("lam", self.lam)
+
+    def _members(self, columns: Columns) -> dict[Any, list[int]]:
+        groups = {} if self.groups is None else self.groups
+        if not isinstance(groups, Mapping) and all(np.ndim(group) == 1 for group in groups):
+            groups = dict(enumerate(groups))
+        if isinstance(groups, Mapping):
+            return {name: [columns.position(key) for key in keys] for name, keys in groups.items()}
+        codes, labels = pd.factorize(np.array(groups, dtype=object))
+        if len(codes) != columns.count:
+            raise ValueError(
+                f"groups has {len(codes)} labels, but X has {columns.count} columns. Give one "
+                "label a column, or a list of lists of columns."
+            )
+        return {label: list(np.flatnonzero(codes == code)) for code, label in enumerate(labels)}
+
+    def terms(self, columns: Columns) -> Terms:
+        members = self._members(columns)
+        group = np.zeros(columns.count, dtype=int)
+        for number, positions in enumerate(members.values(), start=1):
+            if shared := [j for j in positions if group[j]]:
+                raise ValueError(f"Groups overlap in {columns.describe(shared)}. Choose one each.")
+            group[positions] = number
+        alone = np.flatnonzero(group == 0)
+        group[alone] = len(members) + 1 + np.arange(len(alone))
+        names = (*members, *columns.labels(alone))
+        weights = np.sqrt(np.bincount(group, minlength=len(names) + 1)[1:])
+        if isinstance(self.weights, Mapping):
+            if unknown := [name for name in self.weights if name not in names]:
+                raise ValueError(f"No group is called {listing(unknown)}. Use {listing(names)}.")
+            weights[[names.index(name) for name in self.weights]] = list(self.weights.values())
+        elif self.weights is not None:
+            weights = np.asarray(self.weights, dtype=float)
+        if weights.shape != (len(names),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise ValueError(f"Give a finite weight, at least 0, to each of {len(names)} groups.")
+        scale = self.lam * weights[group - 1]
+        if not scale.any():
+            return Terms(columns.count)
+        return Terms(columns.count, group=np.where(scale > 0, group, 0), group_scale=scale)
+
+    def formula(self) -> str:
+        return f"{self.lam:g} sum_g v_g ||b_g||"

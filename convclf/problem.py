@@ -1,0 +1,191 @@
+"""A classifier as a declared problem: data, a loss, a penalty and constraints."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import display
+from .arrays import Array
+from .certificate import Certificate, Iterate, assess
+from .conditions import CvxpyCode
+from .coordinates import Coordinates
+from .design import Design
+from .losses import Discriminant, HardMargin, Loss, Ordinal
+from .observations import Observations
+from .penalties import Penalty
+from .responses import read_numbers, read_priors
+from .scaled import ScaledProblem, scale
+from .solution import Solution
+from .statement import state
+from .threads import serial_blas
+
+if TYPE_CHECKING:
+    from .solvers import Solver
+
+
+class Problem:
+    """minimise sum_i w_i loss(y_i, offset_i + b0 + x_i'b) / sum_i w_i + penalty(b), subject to
+    `constraints`.
+
+    `standardize=True` puts the penalty and any `Budget` on b_j * sd_j. X is not copied, so do not
+    change it while the problem is in use.
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        loss: Loss,
+        penalty: Penalty | None = None,
+        constraints: Any = (),
+        *,
+        intercept: bool = True,
+        sample_weight: Any = None,
+        offset: Any = None,
+        standardize: bool = False,
+    ) -> None:
+        if not isinstance(loss, Loss):
+            raise TypeError(f"loss must be such as convclf.losses.Logistic(), but it is {loss!r}.")
+        if not intercept and isinstance(loss, Ordinal | Discriminant):
+            raise ValueError(f"The {type(loss).__name__} loss needs intercept=True.")
+        if offset is not None and isinstance(loss, Discriminant):
+            raise ValueError("The Discriminant loss takes no offset. Shift classes with priors.")
+        self.loss, self.intercept, self.standardize = loss, bool(intercept), bool(standardize)
+        self.data = data = Observations.read(X, y, loss, sample_weight, offset)
+        self.classes = data.response.classes
+        if self.classes is not None and isinstance(loss, Discriminant):
+            class_weights = np.bincount(data.response.target, data.weights)
+            self.priors = read_priors(loss.priors, self.classes, class_weights)
+        self._state(penalty, constraints)
+
+    def _state(self, penalty: Penalty | None, constraints: Any) -> None:
+        if not (penalty is None or isinstance(penalty, Penalty)):
+            raise TypeError(
+                f"penalty must be None or such as convclf.Ridge(0.1) or convclf.Lasso(0.01), "
+                f"but it is {penalty!r}."
+            )
+        constraints = () if constraints is None else constraints
+        self.penalty = penalty
+        self.constraints = (
+            tuple(constraints) if isinstance(constraints, Sequence) else (constraints,)
+        )
+        self.statement = statement = state(
+            self.data, self.loss, penalty, self.constraints, self.intercept, self.standardize
+        )
+        coded = any(isinstance(c, CvxpyCode) and c.is_penalty for c in statement.conditions)
+        if isinstance(self.loss, HardMargin) and not (statement.terms.penalised.any() or coded):
+            raise ValueError(
+                "HardMargin alone scores every separating plane the same. Add a penalty: Ridge(1) "
+                "gives the plane with the widest margin."
+            )
+
+    def with_penalty(self, penalty: Penalty | None) -> "Problem":
+        """The same problem under another penalty, without reading the data again."""
+        other = copy.copy(self)
+        vars(other).pop("_scaled_form", None)
+        other._state(penalty, self.constraints)
+        return other
+
+    @cached_property
+    def _scaled_form(self) -> tuple[ScaledProblem, Coordinates]:
+        with serial_blas():
+            return scale(self.statement)
+
+    @property
+    def scaled(self) -> ScaledProblem:
+        return self._scaled_form[0]
+
+    @property
+    def coordinates(self) -> Coordinates:
+        return self._scaled_form[1]
+
+    def solve(
+        self, solver: "str | Solver" = "auto", *, tol: float = 1e-8, max_iter: int | None = None
+    ) -> Solution:
+        """A solution whose certificate is at most `tol`, or else an error that says why not."""
+        from .solvers.dispatch import solve
+
+        return solve(self, solver, tol, max_iter)
+
+    def _read_answer(self, coef: Any, intercept: Any) -> tuple[Array, Array]:
+        coef, intercept = np.asarray(coef, dtype=float), np.asarray(intercept, dtype=float)
+        coef_shape, intercept_shape = self.statement.coef_shape, self.statement.intercept_shape
+        if len(coef_shape) == 1 and coef.shape == (1, *coef_shape):  # as estimators hold them
+            coef = coef[0]
+        if coef.shape != coef_shape or intercept.shape not in ((), (1,), intercept_shape):
+            raise ValueError(
+                f"coef must have shape {coef_shape} and intercept {intercept_shape}, but they "
+                f"have {coef.shape} and {intercept.shape}."
+            )
+        return coef, np.broadcast_to(intercept.squeeze(), intercept_shape)
+
+    def _scores(self, linear: Any, intercept: Any) -> Any:
+        """From X @ coef, as arrays or as cvxpy expressions."""
+        n_rows = len(self.data.weights)
+        if self.data.offset is not None:
+            linear = linear + self.data.offset
+        if self.statement.n_cuts:
+            linear = linear[:, None] @ np.ones((1, self.statement.n_cuts))
+        return linear + (np.ones((n_rows, 1)) @ intercept[None] if intercept.ndim else intercept)
+
+    def objective(self, coef: Any, intercept: Any = 0.0) -> float:
+        """The mean loss plus the penalty, whether or not `constraints` hold."""
+        coef, intercept = self._read_answer(coef, intercept)
+        data, statement = self.data, self.statement
+        scores = self._scores(Design(data.values).dot(coef), intercept)
+        coded = (c.value(coef.ravel()) for c in statement.conditions if isinstance(c, CvxpyCode))
+        penalty = statement.terms.value(coef.ravel()) + sum(coded)
+        return self.loss.mean(data.response.target, scores, data.weights) + penalty
+
+    def certify(
+        self, coef: Any, intercept: Any = 0.0, duals: Any = None, *, tol: float = 1e-8
+    ) -> Certificate:
+        """The certificate of an answer from anywhere. The margin losses need its `duals` too."""
+        if self.statement.conditions:
+            raise ValueError("certify takes only Bounds: other constraints need their multipliers.")
+        if not self.loss.smooth:
+            if duals is None:
+                raise ValueError(
+                    "A margin problem is certified by its duals. Pass one for each row."
+                )
+            duals = read_numbers(duals, self.data.n_given, "duals")
+            duals = duals[self.data.given_rows(np.arange(len(self.data.weights)))]
+        params = self.coordinates.from_user(*self._read_answer(coef, intercept))
+        for bound in self.scaled.terms.limits:
+            params = np.where(np.isclose(params, bound, rtol=1e-15, atol=0), bound, params)
+        with serial_blas():
+            return assess(self.scaled, Iterate(params, duals), tol).certificate
+
+    def to_cvxpy(self) -> Any:
+        """A `cvxpy.Problem` in the user's units; `var_dict` holds "coef" and "intercept"."""
+        import cvxpy as cp
+
+        data, statement = self.data, self.statement
+        if not (self.loss.has_conic_form and statement.terms.is_convex):
+            what = "a bridge with q < 1" if self.loss.has_conic_form else f"the loss {self.loss!r}"
+            raise ValueError(f"cvxpy cannot state {what} exactly. Use solve() instead.")
+        coef = cp.Variable(statement.coef_shape, name="coef")
+        intercept = cp.Variable(statement.intercept_shape, name="intercept")
+        if not self.intercept or isinstance(self.loss, Discriminant):
+            intercept = cp.Constant(np.zeros(statement.intercept_shape))
+        scores = self._scores(Design(data.values).expression(coef)[0], intercept)
+        cost, constraints = self.loss.expression(data.response.target, scores, data.weights)
+        flat = coef if coef.ndim == 1 else coef.flatten(order="C")
+        penalty, bounds = statement.terms.expression(flat)
+        cost, constraints = cost + penalty, constraints + bounds
+        for condition in statement.conditions:
+            pose = condition.on if isinstance(condition, CvxpyCode) else condition.pose
+            extra_cost, extra_constraints, *_ = pose(flat)
+            cost, constraints = cost + extra_cost, constraints + extra_constraints
+        if (reference := statement.reference) is not None:
+            constraints += [coef[:, reference] == 0, intercept[reference] == 0]
+        return cp.Problem(cp.Minimize(cost), constraints)
+
+    def __repr__(self) -> str:
+        return display.as_text(self.statement, self.penalty, self.constraints, self.standardize)
+
+    def _repr_latex_(self) -> str:
+        return display.as_latex(self.statement, self.penalty, self.constraints, self.standardize)

@@ -1,0 +1,160 @@
+"""Reading what comes with each row: labels, numeric responses, weights and offsets."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .arrays import Array
+from .columns import counted, listing
+
+MOST_CLASSES = 1000
+
+
+@dataclass(frozen=True)
+class Response:
+    """`target` is y as the loss reads it. `codes` index `classes`; both are None for numbers."""
+
+    target: Array
+    codes: Array | None = None
+    classes: Array | None = None
+
+
+def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any:
+    """`values` as an array with a value for each row of X. Categoricals keep their order."""
+    if values is None:
+        raise ValueError(f"This model requires {name} to be passed, but the target y is None.")
+    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+        values = values.iloc[:, 0]
+    if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
+        values = pd.Categorical(values)
+    elif np.ma.is_masked(values):
+        values = values.astype(object).filled(np.nan)
+    else:
+        array = np.asarray(values)
+        # NumPy would turn a NaN in a list of strings into the class "nan".
+        is_list_of_text = isinstance(values, list | tuple) and array.dtype.kind == "U"
+        values = np.array(values, dtype=object) if is_list_of_text else array
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1 and not (matrix and values.ndim == 2):
+        raise ValueError(
+            f"{name} should be a 1d array, a value a row, but has shape {values.shape}."
+        )
+    if len(values) != n_rows:
+        raise ValueError(
+            f"X has {n_rows:,} rows but {name} has {len(values):,}: inconsistent numbers of "
+            "samples. Give one value for each row."
+        )
+    return values
+
+
+def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Array:
+    values = np.asarray(as_rows(values, n_rows, name, matrix=matrix))
+    if values.dtype.kind == "O":
+        values = np.where(pd.isna(values), np.nan, values)
+    try:
+        with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
+            numbers = values.astype(np.float64, copy=False)
+    except (TypeError, ValueError, np.exceptions.ComplexWarning) as error:
+        raise ValueError(f"{name} must hold real numbers ({error}). Convert it first.") from None
+    if not np.isfinite(numbers).all():
+        rows = np.unique(np.nonzero(~np.isfinite(numbers))[0])
+        raise ValueError(
+            f"{name} contains NaN or infinity in {counted('row', rows)}. Drop or mend those rows."
+        )
+    return numbers
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Array:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = read_numbers(sample_weight, n_rows, "sample_weight")
+    if weights.min() < 0:
+        raise ValueError(
+            f"sample_weight is negative in {counted('row', np.flatnonzero(weights < 0))}. "
+            "A weight counts copies of its row, so it must be at least 0."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
+    return weights
+
+
+def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
+    """(codes, classes) of the rows with positive weight; sorted, or in category order."""
+    labels = as_rows(y, len(weights), "y")
+    codes, classes = pd.factorize(labels)
+    if codes.min() < 0:
+        raise ValueError(
+            f"y contains NaN or a missing label in {counted('row', np.flatnonzero(codes < 0))}. "
+            "Drop or label those rows."
+        )
+    present = np.arange(len(classes))
+    if not weights.all():
+        codes = codes[weights > 0]
+        present = np.flatnonzero(np.bincount(codes))
+    try:
+        order = present[classes[present].argsort()]
+    except TypeError:
+        raise ValueError(
+            f"y mixes labels of different types: {listing(classes)}. Convert them to one type."
+        ) from None
+    ranks = np.zeros(len(classes), dtype=np.int16 if len(order) <= MOST_CLASSES else int)
+    ranks[order] = np.arange(len(order))
+    classes = np.asarray(classes[order])
+    if classes.dtype.kind == "O" and not isinstance(classes[0], str):
+        classes = np.asarray(pd.Series(classes).infer_objects())
+    _check_classes(classes)
+    return ranks.take(codes), classes
+
+
+def _check_classes(classes: Array) -> None:
+    if len(classes) == 1:
+        raise ValueError(
+            f"y has only one class, {listing(classes)}, among the rows with positive weight. "
+            "A classifier needs rows of at least two classes."
+        )
+    if classes.dtype.kind == "f" and not np.isfinite(classes).all():
+        raise ValueError("y contains infinity. Drop or label those rows.")
+    fractional = classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any()
+    if fractional or len(classes) > MOST_CLASSES:
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with the values {listing(classes)}. Use "
+            f"LeastSquares for a numeric response, or give at most {MOST_CLASSES:,} classes as "
+            "whole numbers or text."
+        )
+
+
+def read_priors(priors: Any, classes: Array, class_weights: Array) -> Array:
+    """Class probabilities, from a sequence, a dict or Series by label, or else the data."""
+    if priors is None:
+        return class_weights / class_weights.sum()
+    if isinstance(priors, dict | pd.Series):
+        if set(priors.keys()) != set(classes.tolist()):
+            raise ValueError(
+                f"priors names {listing(priors.keys())}, but the classes are {listing(classes)}."
+            )
+        priors = [priors[label] for label in classes.tolist()]
+    values = np.asarray(priors, dtype=float)
+    if (
+        values.shape != classes.shape
+        or not (values > 0).all()
+        or abs(values.sum() - 1) > 1e-2 + 1e-9
+    ):
+        raise ValueError(
+            f"priors must be positive and sum to 1, one for each class ({listing(classes)}), "
+            f"but they are {priors!r}."
+        )
+    return values / values.sum()
+
+
+def has_two_classes(y: Any, sample_weight: Any = None) -> bool:
+    """Whether a binary loss should read y. Bad input is left for that loss to report."""
+    labels = np.asarray(y).ravel()
+    if np.shape(sample_weight) == labels.shape:
+        labels = labels[np.asarray(sample_weight) != 0]
+    if labels.dtype.kind in "biuf" and len(labels):  # much quicker than hashing
+        return bool(((labels == labels.min()) | (labels == labels.max())).all())
+    return len(pd.unique(labels)) <= 2

@@ -1,0 +1,22 @@
+"""The mean loss as a function of the parameters: where a loss meets a design.
+
+Solvers know only `Risk`. Each subclass supplies the linear map from parameters to scores for one
+shape of model, and assembles its Hessian.
+"""
+
+from .base import Curvature, Point, Risk
+from .discriminant import DiscriminantRisk
+from .ordinal import OrdinalRisk
+from .rows import RowRisk, ScalarRisk
+from .vector import VectorRisk
+
+__all__ = [
+    "Curvature",
+    "DiscriminantRisk",
+    "OrdinalRisk",
+    "Point",
+    "Risk",
+    "RowRisk",
+    "ScalarRisk",
+    "VectorRisk",
+]

@@ -1,0 +1,137 @@
+"""What solvers and certificates may ask of a risk."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from ..arrays import Array, submatrix
+from ..design import Design
+
+
+class Point(NamedTuple):
+    params: Array
+    value: float
+    gradient: Array
+    hessian: Array | None = None
+
+
+@dataclass(frozen=True)
+class HessianProduct:
+    """A Hessian too large to form."""
+
+    times: Callable[[Array], Array]
+    diagonal_entries: Array
+
+    def __matmul__(self, vector: Array) -> Array:
+        return self.times(vector)
+
+    def diagonal(self) -> Array:
+        return self.diagonal_entries
+
+
+Curvature = Array | HessianProduct
+
+
+@dataclass(eq=False)
+class Risk:
+    """Parameters are flat: `n_cuts` intercepts of their own, then `n_scores` for each column.
+
+    `shares` are the rows' weights, which sum to 1.
+    """
+
+    design: Design
+    loss: Any
+    target: Array
+    shares: Array
+    offset: Array | None = None
+    n_scores: int = 1
+    n_cuts: int = 0
+    # A solver's last evaluation is the certificate's first, and the standard errors' too.
+    _latest: Point | None = field(default=None, init=False, repr=False)
+
+    @property
+    def size(self) -> int:
+        return self.n_cuts + self.design.shape[1] * self.n_scores
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        raise NotImplementedError
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        raise NotImplementedError
+
+    def evaluate(self, params: Array, hessian: bool = False) -> Point:
+        """One pass over the rows. The Hessian may be present even if it was not asked for."""
+        point = self._latest
+        is_current = point is not None and (point.params == params).all()
+        by_pass = hessian and not self.loss.quadratic
+        if point is None or not is_current or (by_pass and point.hessian is None):
+            point = self._evaluate(params.copy(), by_pass)
+        if hessian and point.hessian is None:
+            copies = self.gram if self.n_scores == 1 else np.kron(self.gram, np.eye(self.n_scores))
+            point = point._replace(hessian=copies)
+        self._latest = point
+        return point
+
+    @cached_property
+    def gram(self) -> Array:
+        """A quadratic loss's Hessian, which is the same for every score and at every point."""
+        return self.design.gram(self.shares)
+
+    def hessian(self, params: Array) -> Array:
+        matrix = self.evaluate(params, hessian=True).hessian
+        assert matrix is not None
+        return matrix
+
+    def columns_of(self, mask: Array) -> Array:
+        """The design's columns that hold any of the parameters in `mask`."""
+        return np.flatnonzero(mask[self.n_cuts :].reshape(-1, self.n_scores).any(axis=1))
+
+    def positions(self, columns: Array) -> Array:
+        """The parameters of the risk that `on_columns(columns)` returns."""
+        body = (self.n_scores * columns[:, None] + np.arange(self.n_scores)).ravel()
+        return np.concatenate([np.arange(self.n_cuts), self.n_cuts + body])
+
+    def on_columns(self, columns: Array) -> Self:
+        """The risk with every other column's coefficients at zero."""
+        if len(columns) == self.design.shape[1]:
+            return self
+        return replace(self, design=self.design.columns(columns))
+
+    def on_rows(self, rows: Array) -> Self:
+        return replace(
+            self,
+            design=self.design.rows(rows),
+            target=self.target[rows],
+            shares=self.shares[rows] / self.shares[rows].sum(),
+            offset=None if self.offset is None else self.offset[rows],
+        )
+
+    @cached_property
+    def sample(self) -> tuple[Self, float] | None:
+        """On tall data, the risk of enough random rows to guess the Hessian, and their share."""
+        n_rows = self.design.shape[0]
+        count = max(30 * self.size, n_rows // 32, 2000)
+        if self.loss.quadratic or n_rows < 5 * count:
+            return None
+        # One row from each run of rows, so that data sorted by label are sampled evenly.
+        starts = np.arange(count) * n_rows // count
+        rows = starts + np.random.default_rng(0).integers(n_rows // count, size=count)
+        return self.on_rows(rows), float(self.shares[rows].sum())
+
+    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
+        """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""
+        known = self.evaluate(params, "gram" in vars(self) and self.size <= 4000).hessian
+        if known is not None:
+            yield submatrix(known, mask)
+            return
+        needed = mask | (params != 0)
+        if self.design.scaling is not None and self.design.scaling.mixed is not None:
+            needed[self.positions(self.design.scaling.mixed)] = True
+        columns = self.columns_of(needed)
+        positions = self.positions(columns)
+        for risk, share in filter(None, [self.sample, (self, 1.0)]):
+            hessian = risk.on_columns(columns).hessian(params[positions])
+            yield share * submatrix(hessian, mask[positions])

@@ -1,0 +1,79 @@
+"""The discriminant quadratic, which needs only the class means and the pooled covariance."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import Block
+from .base import HessianProduct, Point, Risk
+
+
+@dataclass(eq=False)
+class DiscriminantRisk(Risk):
+    """`inflation` is N / (N - K), which makes the pooled covariance unbiased."""
+
+    inflation: float = 1.0
+
+    @cached_property
+    def class_shares(self) -> Array:
+        return np.bincount(self.target, self.shares)
+
+    @cached_property
+    def _moments(self) -> tuple[Array, Array | None]:
+        """Class means, a column a class, and the pooled covariance if it is smaller than X."""
+        n_columns = self.design.shape[1]
+        is_tall = n_columns**2 <= max(self.design.entries, 100_000)
+
+        def work(block: Block, target: Array, shares: Array) -> tuple[Array, Array | float]:
+            indicators = np.zeros((len(target), self.n_scores))
+            indicators[np.arange(len(target)), target] = shares
+            return block.transpose_dot(indicators), block.gram(shares) if is_tall else 0.0
+
+        sums, gram = self.design.reduce(work, self.target, self.shares, width=self.n_scores)
+        means = sums / self.class_shares
+        return means, self._pooled(gram, means) if is_tall else None
+
+    def _pooled(self, gram: Array, means: Array) -> Array:
+        return self.inflation * (gram - (means * self.class_shares) @ means.T)
+
+    @cached_property
+    def leads(self) -> Array:
+        """mean_k - mean, a column a class."""
+        means = self._moments[0]
+        return means - (means @ self.class_shares)[:, None]
+
+    @cached_property
+    def gram(self) -> Array:
+        means, known = self._moments
+        return self._pooled(self.design.gram(self.shares), means) if known is None else known
+
+    def within_classes(self, by_row: Array) -> Array:
+        """The columns of `by_row`, less their class means."""
+        sums = np.zeros((self.n_scores, by_row.shape[1]))
+        np.add.at(sums, self.target, self.shares[:, None] * by_row)
+        return by_row - (sums / self.class_shares[:, None])[self.target]
+
+    def covariance_times(self, coef: Array) -> Array:
+        means, known = self._moments
+        if known is not None:
+            return known @ coef
+        deviations = self.design.dot(coef) - (means.T @ coef)[self.target]
+        return self.inflation * self.design.transpose_dot(self.shares[:, None] * deviations)
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        coef = params.reshape(-1, self.n_scores)
+        spread = self.covariance_times(coef)
+        value = float(np.sum(coef * (spread / 2 - self.leads)))
+        return Point(params, value, (spread - self.leads).ravel())
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        means, known = self._moments
+        if known is None:
+            variances = self.design.squares(self.shares) - means**2 @ self.class_shares
+        diagonal = self.inflation * variances if known is None else known.diagonal()
+        return HessianProduct(
+            lambda vector: self.covariance_times(vector.reshape(-1, self.n_scores)).ravel(),
+            np.maximum(diagonal, 0.0).repeat(self.n_scores),
+        )

@@ -1,0 +1,82 @@
+"""Risks that are a weighted sum over rows, and the commonest of them: one score a row."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import Block
+from .base import HessianProduct, Point, Risk
+
+
+class RowRisk(Risk):
+    """Subclasses work on one block at a time; `local` is whatever the loss says of its rows."""
+
+    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+        raise NotImplementedError
+
+    def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        raise NotImplementedError
+
+    def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        raise NotImplementedError
+
+    def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        raise NotImplementedError
+
+    def _times(
+        self, block: Block, local: Any, target: Array, shares: Array, vector: Array
+    ) -> Array:
+        raise NotImplementedError
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        def work(block: Block, target: Array, shares: Array, offset: Any) -> Sequence[Any]:
+            local = self._differentiate(block, params, target, offset)
+            sums = [(shares @ local.value).sum(), self._gradient(block, local, target, shares)]
+            return [*sums, self._hessian(block, local, target, shares)] if hessian else sums
+
+        width = self.size if hessian and (self.n_scores > 1 or not self.design.is_sparse) else 1
+        by_row = self.target, self.shares, self.offset
+        return Point(params, *self.design.reduce(work, *by_row, width=max(width, self.n_scores)))
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        # Blocks are known by their first row, so that each finds its curvatures again.
+        locals_by_block: dict[int, Any] = {}
+
+        def prepare(block: Block, rows: range, target: Array, shares: Array, offset: Any) -> Any:
+            local = locals_by_block[rows[0]] = self._differentiate(block, params, target, offset)
+            return (self._diagonal(block, local, target, shares),)
+
+        def times(vector: Array) -> Array:
+            def work(block: Block, rows: range, target: Array, shares: Array) -> tuple[Array]:
+                return (self._times(block, locals_by_block[rows[0]], target, shares, vector),)
+
+            return self.design.reduce(work, *by_row)[0]
+
+        by_row = range(len(self.target)), self.target, self.shares
+        return HessianProduct(times, self.design.reduce(prepare, *by_row, self.offset)[0])
+
+
+class ScalarRisk(RowRisk):
+    def scores(self, params: Array) -> Array:
+        scores = self.design.dot(params)
+        return scores if self.offset is None else scores + self.offset
+
+    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+        scores = block.dot(params)
+        return self.loss.derivatives(target, scores if offset is None else scores + offset)
+
+    def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        return block.transpose_dot(shares * local.slope)
+
+    def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        return block.gram(shares * local.curvature)
+
+    def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        return block.squares(shares * local.curvature)
+
+    def _times(
+        self, block: Block, local: Any, target: Array, shares: Array, vector: Array
+    ) -> Array:
+        return block.transpose_dot(np.multiply(shares * local.curvature, block.dot(vector)))

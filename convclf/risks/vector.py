@@ -1,0 +1,100 @@
+"""Several scores a row: the multinomial logit, and least squares on a matrix of responses."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import Block
+from ..losses.base import Derivatives
+from .base import HessianProduct, Point
+from .rows import RowRisk
+
+
+@dataclass(eq=False)
+class VectorRisk(RowRisk):
+    """`reference` is the position of a further score that is held at zero.
+
+    Without one, the likelihood ignores a shift common to all classes. Where nothing else settles
+    that shift (the columns in `centred`), a term is added that is zero once they sum to zero.
+    """
+
+    reference: int | None = None
+    centred: Array | None = None
+
+    def on_columns(self, columns: Array) -> Self:
+        risk = super().on_columns(columns)
+        return (
+            risk
+            if self.centred is None or risk is self
+            else replace(risk, centred=self.centred[columns])
+        )
+
+    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+        coef = params.reshape(-1, self.n_scores)
+        if self.reference is not None:
+            coef = np.insert(coef, self.reference, 0.0, axis=1)
+        scores = block.dot(coef)
+        local = self.loss.derivatives(target, scores if offset is None else scores + offset)
+        if self.reference is None:
+            return local
+        slope, probabilities = (np.delete(a.T, self.reference, axis=0).T for a in local[1:3])
+        return Derivatives(local.value, slope, probabilities, probabilities)
+
+    def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        return block.transpose_dot(shares[:, None] * local.slope).ravel()
+
+    def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        rows = np.ascontiguousarray(block.toarray().T) * np.sqrt(shares)
+        products = (rows[:, None, :] * np.ascontiguousarray(local.coupling.T)).reshape(
+            self.size, -1
+        )
+        hessian = (-(products @ products.T)).reshape(len(rows), self.n_scores, len(rows), -1)
+        # A class's own block is the sum of its couplings with all the others. Built that way, it
+        # needs no further product for each class, and does not cancel when probabilities near 1.
+        classes = np.arange(self.n_scores)
+        hessian[:, classes, :, classes] = 0.0
+        own_blocks = -hessian.sum(axis=3).transpose(1, 0, 2)
+        if self.reference is not None:
+            remainder = np.maximum(1 - local.coupling.sum(axis=1), 0.0)
+            with_reference = (products @ (rows * remainder).T).reshape(len(rows), self.n_scores, -1)
+            own_blocks += with_reference.transpose(1, 0, 2)
+        hessian[:, classes, :, classes] = own_blocks
+        return hessian.reshape(self.size, self.size)
+
+    def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
+        coupled = 0.0 if local.coupling is None else local.coupling**2
+        squares = block.squares(shares[:, None] * np.maximum(local.curvature - coupled, 0.0))
+        return np.broadcast_to(squares, (len(squares), self.n_scores)).ravel()
+
+    def _times(
+        self, block: Block, local: Any, target: Array, shares: Array, vector: Array
+    ) -> Array:
+        change = block.dot(vector.reshape(-1, self.n_scores))
+        product = local.curvature * change
+        if local.coupling is not None:
+            product -= local.coupling * np.einsum("ik,ik->i", local.coupling, change)[:, None]
+        return block.transpose_dot(shares[:, None] * product).ravel()
+
+    def _common_shift(self, params: Array) -> Array:
+        """The gradient of the centring term."""
+        return (self.centred * params.reshape(-1, self.n_scores).mean(axis=1)).repeat(self.n_scores)
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        point = super()._evaluate(params, hessian)
+        if self.centred is None:
+            return point
+        shift = self._common_shift(params)
+        if point.hessian is not None:
+            for start in self.n_scores * np.flatnonzero(self.centred):
+                own = slice(start, start + self.n_scores)
+                point.hessian[own, own] += 1 / self.n_scores
+        return Point(params, point.value + shift @ shift / 2, point.gradient + shift, point.hessian)
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        product = super().hessian_product(params)
+        if self.centred is None:
+            return product
+        diagonal = product.diagonal() + self.centred.repeat(self.n_scores) / self.n_scores
+        return HessianProduct(lambda v: product.times(v) + self._common_shift(v), diagonal)

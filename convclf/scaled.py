@@ -1,0 +1,140 @@
+"""The problem as solvers receive it: centred, scaled, of full rank, over one flat vector.
+
+None of this changes the objective, except to divide it by the square of a numeric response's unit.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .conditions import BudgetLimit, Condition, CvxpyCode
+from .coordinates import Coordinates
+from .design import Design, Scaling, independent_columns
+from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
+from .risks import DiscriminantRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
+from .statement import Statement
+from .terms import Terms
+
+
+@dataclass(frozen=True, eq=False)
+class ScaledProblem:
+    """Minimise risk + terms subject to the conditions. `start` is the fit with no columns."""
+
+    risk: Risk
+    terms: Terms
+    conditions: tuple[Condition, ...]
+    start: Array
+
+    @property
+    def loss(self) -> Loss:
+        return self.risk.loss
+
+    def penalty(self, params: Array) -> float:
+        coded = (c.value(params) for c in self.conditions if isinstance(c, CvxpyCode))
+        return self.terms.value(params) + sum(coded)
+
+    def magnitude(self, objective: float) -> float:
+        """What errors in the objective are measured against."""
+        return max(abs(objective), self.loss.negligible)
+
+    def on_columns(self, columns: Array) -> "ScaledProblem":
+        """The problem with the other columns at zero. It must have no conditions."""
+        positions = self.risk.positions(columns)
+        risk = self.risk.on_columns(columns)
+        return ScaledProblem(risk, self.terms.take(positions), (), self.start[positions])
+
+
+def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
+    data = statement.data
+    scaling, aliased = _choose_scaling(statement)
+    target, offset = data.response.target, data.offset
+    origin: Any = 0.0
+    unit = 1.0
+    if isinstance(statement.loss, Squared):
+        target, offset = target if offset is None else target - offset, None
+        origin = data.shares @ target if statement.intercept else 0.0
+        target = target - origin
+        unit = float(np.sqrt(np.mean(data.shares @ target**2))) or 1.0
+        target /= unit
+    coordinates = Coordinates(statement, scaling, aliased, origin, unit)
+
+    def restate(terms: Terms) -> Terms:
+        return terms.take(coordinates.source).stretched(coordinates.factors) * unit**-2
+
+    conditions: list[Condition] = []
+    for condition in statement.conditions:
+        if isinstance(condition, BudgetLimit):
+            conditions.append(BudgetLimit(restate(condition.terms), condition.limit / unit**2))
+        elif isinstance(condition, CvxpyCode):
+            conditions.append(replace(condition.composed(coordinates.matrix), weight=unit**-2))
+        else:
+            conditions.append(condition.composed(coordinates.matrix))
+    terms = restate(statement.terms)
+    risk = _build_risk(coordinates, target, offset)
+    start = np.zeros(risk.size)
+    if risk.n_cuts or (scaling.ones and risk.n_scores == 1):
+        start[: max(risk.n_cuts, 1)] = statement.loss.null_scores(target, data.shares)
+        if offset is not None and offset.ndim == 1:
+            start[: max(risk.n_cuts, 1)] -= data.shares @ offset
+    return ScaledProblem(risk, terms, tuple(conditions), terms.clip(start)), coordinates
+
+
+def _build_risk(coordinates: Coordinates, target: Array, offset: Array | None) -> Risk:
+    statement, scaling = coordinates.statement, coordinates.scaling
+    data, loss, n_scores = statement.data, statement.loss, len(coordinates.score_columns)
+    parts = Design(data.values, scaling), loss, target, data.shares, offset, n_scores
+    if isinstance(loss, Ordinal):
+        return OrdinalRisk(*parts, statement.n_cuts)
+    if isinstance(loss, Discriminant):
+        return DiscriminantRisk(*parts, inflation=1 / (1 - n_scores / data.weights.sum()))
+    if len(statement.coef_shape) == 1:
+        return ScalarRisk(*parts)
+    if isinstance(loss, Multinomial) and statement.reference is None:
+        free = ~np.logical_or(*_held_columns(statement))[scaling.kept]
+        return VectorRisk(*parts, centred=np.concatenate([np.ones(int(scaling.ones)), free]))
+    return VectorRisk(*parts, reference=statement.reference)
+
+
+def _held_columns(statement: Statement) -> tuple[Any, Any]:
+    """Masks of the columns that are pulled to zero, and of those that are otherwise restricted."""
+    terms = statement.terms
+    shrunk, restricted = terms.penalised.copy(), np.zeros(terms.size, dtype=bool)
+    if terms.bounds is not None:
+        restricted |= np.isfinite(terms.bounds).any(axis=0)
+    for condition in statement.conditions:
+        (shrunk if isinstance(condition, BudgetLimit) else restricted)[condition.touched] = True
+    n_columns = statement.coef_shape[0]
+    return shrunk.reshape(n_columns, -1).any(axis=1), restricted.reshape(n_columns, -1).any(axis=1)
+
+
+def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
+    """The scaling, and the columns that it leaves out because nothing else would settle them."""
+    data, centred = statement.data, statement.intercept
+    mean, deviation = data.moments
+    center = mean if centred else np.zeros(len(mean))
+    spread = deviation if centred else np.hypot(mean, deviation)
+    empty = spread == 0
+    spread = np.where(empty, np.maximum(np.abs(mean), 1.0), spread)
+    shrunk, restricted = _held_columns(statement)
+    if restricted.any() and all(isinstance(c, BudgetLimit) for c in statement.conditions):
+        lower, upper = statement.terms.limits.reshape(2, len(mean), -1)
+        restricted &= ~(empty & ((lower <= 0) & (upper >= 0)).all(axis=1))
+    dropped = empty & ~restricted
+    free = np.flatnonzero(~(shrunk | restricted | empty))
+    mixing = None
+    if len(free) > 1:
+        candidates = Design(data.values, Scaling(False, free, center[free], spread[free]))
+        stored = data.values.dtype if data.values.dtype.kind == "f" else np.float64
+        rounding = np.finfo(stored).eps * (1 + np.abs(center[free]) / spread[free])
+        independent, mixing = independent_columns(candidates, data.shares, rounding, centred)
+        dropped[free[~independent]] = True
+        free = free[independent]
+    kept = np.flatnonzero(~dropped)
+    ones = centred and not isinstance(statement.loss, Ordinal | Discriminant)
+    if not (len(kept) or ones or statement.n_cuts):
+        raise ValueError("Every column of X is constant, so there is nothing to fit.")
+    mixed = None if mixing is None else ones + np.searchsorted(kept, free)
+    scaling = Scaling(ones, kept, center[kept], spread[kept], mixed, mixing)
+    return scaling, np.flatnonzero(dropped & ~shrunk)

@@ -1,0 +1,67 @@
+"""What a solver is. A new one subclasses `Solver` and is passed as `solver=`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from ..arrays import Array
+from ..certificate import Iterate
+from ..conditions import BudgetLimit, CvxpyCode
+from ..scaled import ScaledProblem
+from ..solution import Step
+
+# The most parameters, or rows of a wide problem, for which a square matrix is formed.
+LARGEST_SYSTEM = 5000
+# A discriminant objective below this puts class means 400,000 pooled deviations apart.
+UNBOUNDED = -1e11
+
+
+@dataclass
+class Progress:
+    """The record of one solve. Solvers call `struggling` when the optimum may not exist."""
+
+    tolerance: float
+    max_iter: int | None = None
+    struggling: Callable[[], None] = lambda: None
+    started: float = field(default_factory=time.perf_counter)
+    history: list[Step] = field(default_factory=list)
+    n_iter: int = 0
+
+    def record(self, objective: float, iterations: int = 1) -> None:
+        self.history.append(Step(time.perf_counter() - self.started, float(objective)))
+        self.n_iter += iterations
+
+    @property
+    def exhausted(self) -> bool:
+        return self.max_iter is not None and self.n_iter >= self.max_iter
+
+
+class Solver:
+    name: str
+
+    def refusal(self, problem: ScaledProblem) -> str | None:
+        """Why this solver cannot take the problem, or None if it can. The problem is convex."""
+        raise NotImplementedError
+
+    def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
+        """The solver's best attempt, from `start` if that is given. The caller certifies it."""
+        raise NotImplementedError
+
+
+def needs_smooth_loss(problem: ScaledProblem) -> str | None:
+    return None if problem.loss.smooth else f"the {type(problem.loss).__name__} loss has a kink"
+
+
+def needs_no_conditions(problem: ScaledProblem) -> str | None:
+    for condition in problem.conditions:
+        if isinstance(condition, CvxpyCode):
+            return "it takes no penalty or constraint that is written in cvxpy"
+        if not isinstance(condition, BudgetLimit):
+            return "it takes no Linear constraint"
+    return "it takes a Budget only alone and on a smooth loss" if problem.conditions else None
+
+
+def needs_smooth_terms(problem: ScaledProblem) -> str | None:
+    if problem.terms.group is not None or problem.terms.kinked.any():
+        return "the penalty has no second derivative at zero"
+    return None if problem.terms.bounds is None else "it takes no Bounds"

@@ -1,0 +1,136 @@
+"""The outer loop of every Newton method: minimise a quadratic model, then search along the step.
+
+The methods differ only in how they minimise the model. Where a Hessian costs many gradients, it is
+kept and mended by BFGS for as long as it gives fast progress. On tall data the first one, and the
+starting point, come from a sample of the rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, add_diagonal
+from ..risks import Curvature, Point
+from ..scaled import ScaledProblem
+from ..terms import Terms
+from .base import UNBOUNDED, Progress
+
+# (problem, point, curvature, relative accuracy) -> the model's minimiser
+ModelSolver = Callable[[ScaledProblem, Point, Curvature, float], Array]
+
+MOST_STEPS = 300
+SUSPICIOUS_HESSIANS = 10  # a fit that exists rarely needs more
+
+
+def descend(
+    problem: ScaledProblem,
+    start: Array | None,
+    minimise_model: ModelSolver,
+    progress: Progress,
+    *,
+    dense: bool = True,
+    precision: float | None = None,
+) -> Array:
+    """Stop once the squared step, measured by the Hessian, is `precision` times the objective."""
+    risk = problem.risk
+    if precision is None:
+        # Coefficients are as accurate as the square root of this. Digits beyond the certificate's
+        # are nearly free, unless each pass over the rows is long.
+        is_large = risk.design.entries * risk.n_scores > 4e6
+        precision = progress.tolerance * (1e-5 if is_large else 1e-8)
+    params, guess = problem.start if start is None else start, None
+    if dense and risk.sample is not None:
+        params, guess = _from_sample(problem, start, minimise_model)
+    point = risk.evaluate(params, hessian=dense and guess is None)
+    is_exact = point.hessian is not None or guess is None
+    curvature = _curvature(problem, point) if guess is None or is_exact else guess
+    objective = point.value + problem.penalty(params)
+    keeps_hessians = dense and risk.design.entries * risk.size * risk.n_scores > 1e7
+    patience = 0.1 if risk.size < 100 else 0.3
+    previous, n_hessians = np.inf, 1
+
+    for _ in range(MOST_STEPS):
+        magnitude = problem.magnitude(objective)
+        accuracy = min(0.1, (previous / magnitude) ** 0.25)
+        goal = minimise_model(problem, point, curvature, accuracy)
+        step = goal - point.params
+        measure = step @ (curvature @ step + problem.terms.l2 * step)
+        same_zeros = problem.terms.is_smooth or ((goal == 0) == (point.params == 0)).all()
+        is_rounding = is_exact and previous / 2 < measure < 1e-11 * magnitude
+        if (measure <= precision * magnitude and same_zeros) or is_rounding:
+            break
+        if progress.exhausted or not np.isfinite(measure) or objective < UNBOUNDED:
+            break
+        is_slow = measure > (1e-2 * magnitude if is_exact else patience * previous)
+        refresh = dense and (is_slow or not keeps_hessians or risk.loss.quadratic)
+        found = _line_search(problem, point, objective, goal, refresh, persist=is_exact)
+        if found is None and is_exact:
+            break
+        earlier = point
+        point, objective = found or (risk.evaluate(point.params, hessian=True), objective)
+        is_exact = point.hessian is not None or not dense
+        if is_exact:
+            curvature, n_hessians = _curvature(problem, point), n_hessians + 1
+            if n_hessians == SUSPICIOUS_HESSIANS:
+                progress.struggling()
+        else:
+            curvature = _secant_update(np.asarray(curvature), earlier, point)
+        previous = measure if found else np.inf
+        progress.record(objective)
+    return point.params
+
+
+def _curvature(problem: ScaledProblem, point: Point) -> Curvature:
+    return problem.risk.hessian_product(point.params) if point.hessian is None else point.hessian
+
+
+def _from_sample(
+    problem: ScaledProblem, start: Array | None, minimise_model: ModelSolver
+) -> tuple[Array, Array]:
+    assert problem.risk.sample is not None
+    sample = problem.risk.sample[0]
+    # A fraction of one row's weight keeps the fit finite if a rare dummy or class is missed.
+    ridge = np.full(sample.size, 0.01 / sample.design.shape[0])
+    if start is None:
+        rough = replace(
+            problem, risk=sample, terms=problem.terms + Terms(sample.size, {2.0: ridge})
+        )
+        start = descend(rough, None, minimise_model, Progress(0.0, max_iter=15), precision=1e-4)
+    return start, add_diagonal(sample.hessian(start), ridge)
+
+
+def _line_search(
+    problem: ScaledProblem,
+    point: Point,
+    objective: float,
+    goal: Array,
+    hessian: bool,
+    persist: bool,
+) -> tuple[Point, float] | None:
+    """Backtrack to a sufficient decrease. Without `persist`, only the whole step is tried."""
+    step = goal - point.params
+    slope = min(point.gradient @ step + problem.penalty(goal) - (objective - point.value), 0.0)
+    rounding = 1e-13 * (abs(point.value) + problem.magnitude(objective))
+    # Where every probability has saturated there is no curvature, and the step is absurdly long.
+    reach = np.inf if problem.loss.quadratic else 30 * (1 + np.abs(point.params).max())
+    length = min(1.0, reach / (np.abs(step).max() + 1e-300))
+    for _ in range(40 if persist else 1):
+        params = goal if length == 1 else point.params + length * step
+        trial = problem.risk.evaluate(params, hessian=hessian and length == 1)
+        value = trial.value + problem.penalty(params)
+        if value <= objective + 1e-4 * length * slope + rounding:
+            return problem.risk.evaluate(
+                params, hessian=hessian or (length < 1 and point.hessian is not None)
+            ), value
+        length *= 0.3
+    return None
+
+
+def _secant_update(hessian: Array, earlier: Point, later: Point) -> Array:
+    step, change = later.params - earlier.params, later.gradient - earlier.gradient
+    predicted = hessian @ step
+    if not step @ change > 1e-6 * (step @ predicted) > 0:
+        return hessian
+    both = np.stack([change, predicted], axis=1)
+    return hessian + (both / [step @ change, -(step @ predicted)]) @ both.T

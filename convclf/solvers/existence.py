@@ -1,0 +1,189 @@
+"""Whether a problem has an optimum at all, and the error that explains it when it has none."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ..arrays import Array, smallest_eigenvalue
+from ..columns import counted, listing
+from ..conditions import CvxpyCode
+from ..conic import run_back_end, solve_precisely
+from ..errors import InfeasibleError, NotSeparableError, SeparationError
+from ..losses import Discriminant, HardMargin
+from .back_ends import pose_rest
+from .base import UNBOUNDED
+from .cone import positive_dependence
+from .separation import RowInequalities, Separation, describe, find_separation, free_parameters
+
+if TYPE_CHECKING:
+    from ..problem import Problem
+
+
+class Existence:
+    """The checks of one solve. Each raises the named error, or returns if it finds no fault."""
+
+    def __init__(self, problem: "Problem") -> None:
+        self.problem, self.scaled = problem, problem.scaled
+
+    def confirm(self, params: Array, objective: float, residual: Array) -> None:
+        """After a certified answer: a likelihood can look converged on its way to infinity."""
+        self._check_bounded(params, objective)
+        if self._may_separate and not self._overlap_is_proved(params, residual):
+            self.check_separation()
+
+    def diagnose(self, params: Array, objective: float, report: str) -> None:
+        """After a failure."""
+        self._check_bounded(params, objective)
+        self._check_feasible()
+        self.check_separation()
+        if isinstance(self.scaled.loss, HardMargin):
+            self._check_separable(report)
+
+    @cached_property
+    def _may_separate(self) -> bool:
+        """Every class has rows, so the intercepts alone cannot run away."""
+        if not self.scaled.loss.is_likelihood:
+            return False
+        return bool((free_parameters(self.scaled) & (self.problem.coordinates.source >= 0)).any())
+
+    def _overlap_is_proved(self, params: Array, residual: Array) -> bool:
+        """Along a separating direction d every margin m_i is at least 0, and each row's curvature
+        is at most k times its slope, so d'Hd <= k max(m) |gradient'd|. That bounds the Hessian's
+        smallest eigenvalue by the residual. A fit that breaks the bound has no such direction.
+        """
+        risk, free = self.scaled.risk, free_parameters(self.scaled)
+        # A column's weighted mean square is 1, which limits how long any one row can be.
+        reach = risk.loss.curvature_to_slope * np.sqrt(2 * (1 + free.sum()) / risk.shares.min())
+        if risk.n_cuts > 1:
+            reach *= 1 + 1 / np.abs(np.diff(params[: risk.n_cuts])).min()
+        limit = reach * (np.linalg.norm(residual[free]) + 1e-14)
+        for floor in risk.hessian_floors(params, free):
+            if (smallest := smallest_eigenvalue(floor)) > limit:
+                return True
+            measured = (
+                residual[free] @ np.linalg.solve(floor, residual[free])
+                if smallest > 1e-11
+                else np.inf
+            )
+            if reach**2 * (measured + 1e-17) < smallest:  # the same bound, in the Hessian's metric
+                return True
+            if len(floor) < 100:  # the exact check is now cheaper than another Hessian
+                break
+        return False
+
+    @cached_property
+    def _separation(self) -> Separation | None:
+        if not self._may_separate:
+            return None
+        found = find_separation(self.problem)
+        return found if found and not self._code_prevents(found) else None
+
+    def check_separation(self) -> None:
+        if (found := self._separation) is not None:
+            self._check_feasible()
+            raise SeparationError(_separation_message(self.problem, found), found)
+
+    def _code_prevents(self, found: Separation) -> bool:
+        """Whether penalties or constraints in cvxpy code stop every separating direction."""
+        scaled = self.scaled
+        if not any(isinstance(condition, CvxpyCode) for condition in scaled.conditions):
+            return False
+        import cvxpy as cp
+
+        free = free_parameters(scaled)
+        rows = RowInequalities(scaled.risk, free).rows(np.arange(found.strict.size))
+        near, direction = cp.Variable(len(free)), cp.Variable(len(free))
+        cost, constraints, _ = pose_rest(scaled, near)
+        lowest = solve_precisely(cp.Minimize(cost + cp.sum_squares(near)), constraints)
+        if not np.isfinite(lowest):
+            return True
+        # No bound that a user would write allows a mean margin of a million.
+        far = 1e6
+        cost, constraints, _ = pose_rest(scaled, near.value + far * direction)
+        margins = rows @ direction[free]
+        constraints += [margins >= 0, cp.mean(margins) <= 1, cost <= lowest + 1]
+        return not 0.5 < solve_precisely(cp.Maximize(cp.mean(margins)), constraints) < np.inf
+
+    def _check_bounded(self, params: Array, objective: float) -> None:
+        if isinstance(self.scaled.loss, Discriminant) and objective < UNBOUNDED:
+            n_rows = len(self.problem.data.weights)
+            leading = np.where(np.abs(params) > 1e-6 * np.abs(params).max(), params, 0.0)
+            found = describe(self.problem, leading, np.ones((n_rows, 1), dtype=bool))
+            is_wide = self.problem.data.columns.count > n_rows - self.scaled.risk.n_scores
+            raise SeparationError(
+                f"Within each class, {_culprit(found)} does not vary, yet it differs between the "
+                "classes, so the rule is infinite along it. "
+                + ("That always happens with more columns than rows. " if is_wide else "")
+                + "Drop a column that restates the label, or shrink the covariance with a ridge "
+                "term: LDA(penalty=convclf.Ridge(0.1)), or ElasticNet for a sparse fit.",
+                found,
+            )
+
+    def _check_feasible(self) -> None:
+        if not self.scaled.conditions:
+            return
+        import cvxpy as cp
+
+        params = cp.Variable(self.scaled.risk.size)
+        constraints = self.scaled.terms.expression(params)[1]
+        for condition in self.scaled.conditions:
+            constraints += condition.pose(params).constraints
+        if run_back_end(cp.Problem(cp.Minimize(0), constraints)).startswith("infeasible"):
+            raise InfeasibleError(
+                f"No coefficients satisfy all of the constraints {listing(self.problem.constraints)}"
+                ". Loosen or remove one. Constant columns and a reference class count too."
+            )
+
+    def _check_separable(self, report: str) -> None:
+        risk, data = self.scaled.risk, self.problem.data
+        weights = positive_dependence(RowInequalities(risk, np.ones(risk.size, dtype=bool)))
+        demands = 1.0 if risk.offset is None else 1 - risk.target * risk.offset
+        if weights is not None and np.sum(weights * demands) > 0:
+            remedy = "Allow mistakes with a soft margin: SVM(), or the Hinge loss."
+            if not self.problem.intercept:
+                raise NotSeparableError(
+                    f"No plane through the origin separates the classes. {remedy}"
+                )
+            rows = np.flatnonzero(weights)
+            witness = weights[rows] @ data.values[rows]
+            shown = np.array2string(witness, precision=6, threshold=12, separator=", ")
+            raise NotSeparableError(
+                f"No plane separates the classes {listing(self.problem.classes)}: the point {shown} "  # type: ignore[arg-type]
+                f"lies in the convex hull of each ({counted('row', data.given_rows(rows))} make "
+                f"it). {remedy}",
+                witness,
+            )
+        if report.startswith("infeasible") and (
+            self.problem.constraints or risk.offset is not None
+        ):
+            raise InfeasibleError(
+                "The constraints allow no plane that puts every row at y f >= 1. Loosen them, or "
+                "use the Hinge loss."
+            )
+
+
+def _culprit(found: Separation) -> str:
+    named = counted("column", found.columns)
+    return named if len(found.columns) == 1 else f"a combination of {named}"
+
+
+def _separation_message(problem: "Problem", found: Separation) -> str:
+    if found.kind == "complete":
+        effect = "puts every row on its own class's side"
+    else:
+        rules = "predicts" if found.strict.shape[1] == 1 else "rules classes out"
+        effect = f"{rules} without error in {len(found.rows):,} of {len(found.strict):,} rows "
+        effect += f"({counted('row', found.rows)}) and says nothing of the rest"
+    unreached = ""
+    if problem.penalty is not None or problem.constraints:
+        unreached = " The penalty and constraints that you gave leave that direction free."
+    return (
+        f"{found.kind.capitalize()} separation: {_culprit(found)} {effect}. Larger coefficients "
+        f"always fit better, so no finite estimate exists.{unreached}\n"
+        "Any of these gives a finite fit, as the `penalty` of your estimator or Problem:\n"
+        "    penalty=convclf.Ridge(0.01)          # shrinks every coefficient\n"
+        "    penalty=convclf.Lasso(0.01)          # also drops columns\n"
+        "    penalty=convclf.Bridge(0.01, q=1.5)  # between the two\n"
+        "The error's .separation holds the direction, the columns and the rows."
+    )

@@ -1,0 +1,83 @@
+"""Minimising a quadratic plus a penalty that has kinks or bounds.
+
+Coordinate descent is good at finding which parameters are zero or on a bound, and crawls on
+correlated columns; Newton's step is the reverse. So the two take turns.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from ..risks import Curvature, Point
+from ..scaled import ScaledProblem
+from ..terms import Terms
+from .base import UNBOUNDED
+from .linear_systems import newton_step
+from .sweeps import Sweeper
+
+MOST_ROUNDS = 100
+
+
+def minimise_penalised_model(
+    problem: ScaledProblem, point: Point, curvature: Curvature, accuracy: float
+) -> Array:
+    terms, sweeper = problem.terms, Sweeper(problem.terms)
+    params, gradient = point.params.copy(), point.gradient.copy()
+    is_dense = isinstance(curvature, np.ndarray)
+    rounding = 1e-26 * problem.magnitude(point.value)
+    total, unclaimed = 0.0, np.inf
+    for _ in range(MOST_ROUNDS if is_dense else 5):
+        if isinstance(curvature, np.ndarray):
+            moved = sweeper.sweep(params, gradient, curvature, n_sweeps=4)
+        else:
+            moved = _proximal_step(sweeper, params, gradient, curvature)
+        total += moved
+        if moved + unclaimed <= 1e-2 * accuracy**2 * total + rounding or total > -UNBOUNDED:
+            break
+        step, gain = newton_step(curvature, terms, params, gradient, accuracy)
+        is_whole = _follow(terms, params, gradient, curvature, step)
+        total, unclaimed = total + gain * is_whole, 0.0 if is_whole else gain
+    return params
+
+
+def _proximal_step(sweeper: Sweeper, params: Array, gradient: Array, curvature: Curvature) -> float:
+    """A sweep's stand-in where there is no matrix: every parameter moves at once, in place."""
+    diagonal = curvature.diagonal()
+    for _ in range(20):
+        goal = sweeper.prox(params, gradient, diagonal)
+        step = goal - params
+        change = curvature @ step
+        assumed, actual = step @ (diagonal * step), step @ change
+        if actual <= 1.5 * assumed:
+            break
+        diagonal = diagonal * max(2.0, actual / (assumed + 1e-300))
+    params[:] = goal
+    gradient += change
+    return float(assumed)
+
+
+def _follow(
+    terms: Terms, params: Array, gradient: Array, curvature: Curvature, step: Array
+) -> bool:
+    """Move along `step` in place, stopping each parameter at a kink or bound. True if none did."""
+    lower, upper = terms.limits
+    lower = np.where(terms.kinked & (params > 0), np.maximum(lower, 0), lower)
+    upper = np.where(terms.kinked & (params < 0), np.minimum(upper, 0), upper)
+    moving = step != 0
+    room = (np.where(step > 0, upper, lower) - params)[moving] / step[moving]
+    # Up to the first kink the model is smooth, so a step of that length is sure to gain.
+    safe = room.min(initial=1.0) * (1 + 1e-12)
+    lengths = [length for length in (1.0, 0.5, 0.2, 0.05) if length > safe]
+    penalty = terms.value(params)
+    for length in lengths + [min(safe, 1.0) * 0.3**power for power in range(8)]:
+        goal = np.clip(params + length * step, lower, upper)
+        if terms.group is not None and terms.group_scale is not None:
+            turned = terms.group_sums(terms.group_scale**2 * goal * params) < 0
+            goal[turned] = 0.0
+        move = goal - params
+        change = curvature @ move
+        if move @ (gradient + change / 2) + terms.value(goal) - penalty <= 1e-15 * penalty:
+            is_whole = bool((goal == params + step).all())
+            params[:] = goal
+            gradient += change
+            return is_whole
+    return False

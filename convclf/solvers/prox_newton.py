@@ -1,0 +1,76 @@
+"""Proximal Newton on a working set of columns, for penalties with kinks and for bounds."""
+
+import numpy as np
+
+from ..arrays import Array
+from ..certificate import Iterate
+from ..scaled import ScaledProblem
+from .base import UNBOUNDED, Progress, Solver, needs_no_conditions, needs_smooth_loss
+from .descent import descend
+from .penalised_model import minimise_penalised_model
+
+LARGEST_DENSE_MODEL = 1500
+FEW_PARAMETERS = 64
+
+
+class ProxNewton(Solver):
+    name = "prox-newton"
+
+    def refusal(self, problem: ScaledProblem) -> str | None:
+        terms = problem.terms
+        if terms.group is not None and (terms.bounds is not None or terms.other_powers):
+            return "it takes a GroupLasso only with Ridge and Lasso, and without Bounds"
+        return needs_smooth_loss(problem) or needs_no_conditions(problem)
+
+    def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
+        risk, terms = problem.risk, problem.terms
+        makes_zeros = terms.l1.any() or terms.bounds is not None or terms.group is not None
+        is_tall = risk.n_scores == 1 and risk.sample is not None
+        if risk.size <= FEW_PARAMETERS or is_tall or not makes_zeros:
+            return Iterate(_descend(problem, start, progress))
+        return Iterate(
+            _grow_working_set(problem, problem.start if start is None else start, progress)
+        )
+
+
+def _descend(
+    problem: ScaledProblem, start: Array | None, progress: Progress, precision: float | None = None
+) -> Array:
+    dense = problem.risk.size <= LARGEST_DENSE_MODEL
+    return descend(
+        problem, start, minimise_penalised_model, progress, dense=dense, precision=precision
+    )
+
+
+def _grow_working_set(problem: ScaledProblem, params: Array, progress: Progress) -> Array:
+    """One score, the KKT residual, both ranks the columns left out and says when to stop."""
+    risk, terms = problem.risk, problem.terms
+    always = ~(terms.penalised | np.isfinite(terms.limits).any(axis=0))
+    chosen, is_precise, previous = np.zeros(risk.size, dtype=bool), False, np.inf
+    for _ in range(200):
+        point = risk.evaluate(params)
+        objective = point.value + terms.value(params)
+        urgency = np.where(chosen, 0.0, np.abs(terms.residual(params, point.gradient)))
+        urgency[urgency <= 1e-11 * terms.l1] = 0.0
+        if (is_precise and not urgency.any()) or progress.exhausted or objective < UNBOUNDED:
+            break
+        # Idle columns are let go only while the objective falls clearly, so the sets cannot cycle.
+        if urgency.any() and objective < previous - 1e-4 * abs(objective):
+            chosen[:] = False
+        chosen |= always | (params != 0)
+        n_waiting = int(np.count_nonzero(urgency))
+        count = min(n_waiting, max(int(chosen.sum()), 20))
+        is_precise, previous = n_waiting < 20, objective
+        if count:
+            chosen[np.argpartition(-urgency, count - 1)[:count]] = True
+        if terms.group is not None:
+            chosen |= (terms.group > 0) & (terms.group_sums(chosen) > 0)
+        columns = risk.columns_of(chosen)
+        positions = risk.positions(columns)
+        chosen[positions] = True
+        if len(positions):
+            precision = None if is_precise else 1e-5
+            solved = _descend(problem.on_columns(columns), params[positions], progress, precision)
+            params = np.zeros(risk.size)
+            params[positions] = solved
+    return params

@@ -1,0 +1,167 @@
+"""Separation: a direction in which the likelihood rises for ever.
+
+Each row gives inequalities that such a direction must keep: its own class's score against each
+rival's, or its score against the cut-points on either side. Penalties rule columns out, and
+constraints add inequalities of their own. `cone.partition` then decides exactly.
+"""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..conditions import BudgetLimit, LinearRows
+from ..risks import Risk, VectorRisk
+from ..scaled import ScaledProblem
+from .cone import Partition, partition
+
+if TYPE_CHECKING:
+    from ..problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """`kind` is "none", "quasi-complete" or "complete".
+
+    Moving the coefficients along `direction`, and the intercept along `intercept`, improves the fit
+    of `rows` (positions in X) without end and harms no other row. `columns` are those that it uses.
+    """
+
+    kind: str
+    columns: tuple[Any, ...]
+    rows: Array
+    direction: Array
+    intercept: Any
+    # For each row of positive weight, which of its inequalities the direction makes strict.
+    strict: Array = field(repr=False)
+
+    def __bool__(self) -> bool:
+        return self.kind != "none"
+
+
+def contrasts(risk: Risk) -> tuple[Array, Array]:
+    """For each class and each of its inequalities, the weights on the scores and on the cuts."""
+    if risk.n_cuts:
+        # An end level has one cut-point, and states that inequality twice.
+        levels = np.arange(risk.n_cuts + 1)
+        signs = np.stack([np.where(levels > 0, 1, -1), np.where(levels < risk.n_cuts, -1, 1)], 1)
+        cuts = np.eye(risk.n_cuts)[levels[:, None] - (signs > 0)]
+        return signs[:, :, None].astype(float), signs[:, :, None] * cuts
+    if not isinstance(risk, VectorRisk):
+        return np.array([[[-1.0]], [[1.0]]]), np.zeros((2, 1, 0))
+    own = np.eye(risk.n_scores + (risk.reference is not None))
+    pairs = np.stack([own[k] - np.delete(own, k, axis=0) for k in range(len(own))])
+    if risk.reference is not None:
+        pairs = np.delete(pairs, risk.reference, axis=2)
+    return pairs, np.zeros((*pairs.shape[:2], 0))
+
+
+class RowInequalities:
+    """The rows' inequalities on the parameters in `free`, followed by the rows of `extra`."""
+
+    def __init__(self, risk: Risk, free: Array, extra: Array | None = None) -> None:
+        columns = risk.columns_of(free)
+        self.risk, self.free = risk.on_columns(columns), free[risk.positions(columns)]
+        self.extra = np.zeros((0, free.sum())) if extra is None else extra[:, free]
+        self.on_scores, self.on_cuts = contrasts(risk)
+        self.codes = (
+            (risk.target > 0).astype(np.intp) if risk.target.dtype.kind == "f" else risk.target
+        )
+        self.count = len(self.codes) * self.on_scores.shape[1]
+        self.shape = self.count + len(self.extra), int(free.sum())
+
+    def dot(self, directions: Array, /) -> Array:
+        risk, width = self.risk, directions[0].size
+        full = np.zeros((risk.size, width))
+        full[self.free] = directions.reshape(-1, width)
+        scores = risk.design.dot(full[risk.n_cuts :].reshape(-1, risk.n_scores * width))
+        values = self._compare(scores.reshape(-1, risk.n_scores, width))
+        if risk.n_cuts:
+            values += (self.on_cuts @ full[: risk.n_cuts])[self.codes]
+        values = values.reshape(self.count, *directions.shape[1:])
+        return np.concatenate([values, self.extra @ directions]) if len(self.extra) else values
+
+    def _compare(self, scores: Array) -> Array:
+        if self.risk.n_scores == 1:
+            return self.on_scores.take(self.codes, axis=0) * scores
+        values = np.empty((len(scores), self.on_scores.shape[1], scores.shape[2]))
+        for code, weights in enumerate(self.on_scores):
+            values[self.codes == code] = weights @ scores[self.codes == code]
+        return values
+
+    def rows(self, index: Array, /) -> Array:
+        own = index < self.count
+        result = np.empty((len(index), self.shape[1]))
+        result[~own] = self.extra[index[~own] - self.count]
+        if own.any():
+            rows, which = np.divmod(index[own], self.on_scores.shape[1])
+            values, pattern = self.risk.design.rows(rows).toarray(), (self.codes[rows], which)
+            body = (values[:, :, None] * self.on_scores[pattern][:, None, :]).reshape(len(rows), -1)
+            result[own] = np.hstack([self.on_cuts[pattern], body])[:, self.free]
+        return result
+
+
+def free_parameters(problem: ScaledProblem) -> Array:
+    """The parameters that no penalty, budget or pair of bounds keeps finite."""
+    held = problem.terms.penalised | np.isfinite(problem.terms.limits).all(axis=0)
+    for condition in problem.conditions:
+        if isinstance(condition, BudgetLimit):
+            held = held | condition.touched
+    return ~held
+
+
+def _constraint_rows(problem: ScaledProblem) -> Array:
+    """c with c'd >= 0 for every direction d that can be followed for ever."""
+    blocks = []
+    for sign, limits in zip((1.0, -1.0), problem.terms.limits, strict=True):
+        bounded = np.flatnonzero(np.isfinite(limits) & free_parameters(problem))
+        blocks.append(sign * (bounded[:, None] == np.arange(problem.risk.size)))
+    for condition in problem.conditions:
+        if isinstance(condition, LinearRows):
+            blocks.append(condition.matrix[np.isfinite(condition.lower)].toarray())
+            blocks.append(-condition.matrix[np.isfinite(condition.upper)].toarray())
+    return np.vstack(blocks)
+
+
+def _partition(problem: ScaledProblem, free: Array) -> Partition:
+    system = RowInequalities(problem.risk, free, _constraint_rows(problem))
+    found, direction = partition(system), np.zeros(len(free))
+    direction[free] = found.direction
+    return Partition(found.strict[: system.count], direction)
+
+
+def find_separation(problem: "Problem") -> Separation:
+    """Decide for the problem's penalty, bounds and linear rows. cvxpy code is not consulted."""
+    scaled, coordinates = problem.scaled, problem.coordinates
+    free = free_parameters(scaled)
+    found = _partition(scaled, free)
+    if found.strict.any() and coordinates.scaling.mixed is None:
+        # If one or two columns do all of it, they are the diagnosis, and the rest only confuse.
+        column = coordinates.source // coordinates.statement.n_scores  # -1 for an intercept
+        sizes = np.bincount(column[column >= 0], found.direction[column >= 0] ** 2)
+        for count in range(1, min(3, int(np.count_nonzero(sizes)))):
+            chosen = (column < 0) | np.isin(column, np.argsort(-sizes)[:count])
+            simpler = _partition(scaled, free & chosen)
+            if (simpler.strict == found.strict).all():
+                found = simpler
+                break
+    strict = found.strict.reshape(len(problem.data.weights), -1)
+    return describe(problem, found.direction, strict)
+
+
+def describe(problem: "Problem", params: Array, strict: Array) -> Separation:
+    """A direction in the solvers' coordinates, in the user's terms and with largest entry 1."""
+    data = problem.data
+    direction, intercept = problem.coordinates.direction_to_user(params)
+    by_column = direction.reshape(len(direction), -1)
+    effects = np.abs(by_column).max(axis=1) * np.where(
+        data.moments.deviation > 0, data.moments.deviation, 1
+    )
+    used = effects > 1e-9 * effects.max()
+    by_column[~used] = 0.0
+    size = np.abs(direction).max() or 1.0
+    kind = "complete" if strict.all() else "quasi-complete" if strict.any() else "none"
+    columns = data.columns.labels(np.flatnonzero(used))
+    rows = data.given_rows(np.flatnonzero(strict.any(axis=1)))
+    return Separation(kind, columns, rows, direction / size, (intercept / size)[()], strict)

@@ -1,0 +1,69 @@
+"""Newton's method with each quadratic model, and every constraint, handed to cvxpy.
+
+cvxpy never sees the rows, so this is how a smooth loss takes general constraints on tall data, and
+how a loss with no conic form takes them at all.
+"""
+
+import numpy as np
+
+from ..arrays import Array
+from ..certificate import Iterate
+from ..conic import run_back_end
+from ..risks import Curvature, Point
+from ..scaled import ScaledProblem
+from .back_ends import pose_rest, scaled_variable
+from .base import Progress, Solver, needs_smooth_loss
+from .descent import descend
+from .sharpen import sharpen
+
+MOST_PARAMETERS = 1500
+
+
+class Sequential(Solver):
+    name = "newton-cvxpy"
+
+    def refusal(self, problem: ScaledProblem) -> str | None:
+        if problem.risk.size > MOST_PARAMETERS:
+            return f"it takes at most {MOST_PARAMETERS:,} coefficients"
+        return needs_smooth_loss(problem)
+
+    def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
+        latest = Iterate(problem.start)
+
+        def minimise_model(
+            posed: ScaledProblem, point: Point, curvature: Curvature, _: float
+        ) -> Array:
+            nonlocal latest
+            latest = _solve_model(posed, point, np.asarray(curvature))
+            return latest.params
+
+        # The line search needs a feasible point to start from, and any model's minimiser is one.
+        origin = problem.risk.evaluate(problem.start if start is None else start, hessian=True)
+        feasible = minimise_model(problem, origin, np.asarray(origin.hessian), 0.0)
+        if not np.isfinite(feasible).all():
+            return latest
+        progress.record(problem.risk.evaluate(feasible).value + problem.penalty(feasible))
+        params = descend(
+            problem, feasible, minimise_model, progress, precision=1e-6 * progress.tolerance
+        )
+        # The last model's minimiser is one step better than `params`, and matches the multipliers.
+        if not np.abs(latest.params - params).max() <= 1e-3 * (1 + np.abs(params).max()):
+            latest = latest._replace(params=params)
+        return sharpen(problem, latest, progress.tolerance)
+
+
+def _solve_model(problem: ScaledProblem, point: Point, hessian: Array) -> Iterate:
+    import cvxpy as cp
+
+    unit = max(abs(point.value + problem.penalty(point.params)), 1e-6)
+    if problem.loss.quadratic:
+        unit = max(unit, 1e-2)
+    params = scaled_variable(problem, unit)
+    step = cp.Variable(len(point.params))
+    model = point.gradient @ step + cp.quad_form(step, (hessian + hessian.T) / 4, assume_PSD=True)
+    penalty, constraints, multipliers = pose_rest(problem, params)
+    constraints.append(params == point.params + step)
+    status = run_back_end(cp.Problem(cp.Minimize((model + penalty) / unit), constraints))
+    if params.value is None:
+        return Iterate(np.full(len(point.params), np.nan), report=status)
+    return Iterate(problem.terms.clip(params.value), None, multipliers(unit), status)

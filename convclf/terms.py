@@ -1,0 +1,209 @@
+"""Penalties and bounds as arrays over one flat vector of parameters.
+
+Whatever the user names, solvers and certificates meet this one form:
+
+    sum over q of sum_j powers[q]_j |x_j|^q / q  +  sum over groups of |group_scale * x|_2,
+    with lower <= x <= upper.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .arrays import Array, Expression
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    size: int
+    powers: Mapping[float, Array] = field(default_factory=dict)
+    bounds: Array | None = None  # rows: lower, upper
+    group: Array | None = None  # each parameter's group, counted from 1; 0 for none
+    group_scale: Array | None = None
+
+    @cached_property
+    def l1(self) -> Array:
+        return self.powers.get(1.0, np.zeros(self.size))
+
+    @cached_property
+    def l2(self) -> Array:
+        return self.powers.get(2.0, np.zeros(self.size))
+
+    @cached_property
+    def other_powers(self) -> dict[float, Array]:
+        return {q: weights for q, weights in self.powers.items() if q not in (1.0, 2.0)}
+
+    @cached_property
+    def limits(self) -> Array:
+        unbounded = np.array([[-np.inf], [np.inf]])
+        return unbounded.repeat(self.size, axis=1) if self.bounds is None else self.bounds
+
+    @cached_property
+    def penalised(self) -> Array:
+        grouped = np.zeros(self.size) if self.group_scale is None else self.group_scale
+        return sum(self.powers.values(), grouped) > 0
+
+    @cached_property
+    def kinked(self) -> Array:
+        """Where the curvature is infinite at zero, so that Newton's steps must not cross it."""
+        return sum((w for q, w in self.powers.items() if q < 2), np.zeros(self.size)) > 0
+
+    @property
+    def is_convex(self) -> bool:
+        return all(q >= 1 for q in self.powers)
+
+    @property
+    def is_smooth(self) -> bool:
+        return self.bounds is None and self.group is None and all(q >= 2 for q in self.powers)
+
+    def __add__(self, other: "Terms") -> "Terms":
+        assert self.group is None or other.group is None
+        powers = dict(self.powers)
+        for q, weights in other.powers.items():
+            if weights.any():
+                powers[q] = powers.get(q, 0.0) + weights
+        bounds = self.bounds if other.bounds is None else other.bounds
+        if self.bounds is not None and other.bounds is not None:
+            both = np.stack([self.bounds, other.bounds])
+            bounds = np.stack([both[:, 0].max(axis=0), both[:, 1].min(axis=0)])
+        grouped = self if other.group is None else other
+        return Terms(self.size, powers, bounds, grouped.group, grouped.group_scale)
+
+    def __mul__(self, factor: float) -> "Terms":
+        if factor == 0:
+            return Terms(self.size, bounds=self.bounds)
+        powers = {q: factor * weights for q, weights in self.powers.items()}
+        group_scale = None if self.group_scale is None else factor * self.group_scale
+        return replace(self, powers=powers, group_scale=group_scale)
+
+    def stretched(self, factors: Array) -> "Terms":
+        """The penalty of `factors * x`, as a function of x. Bounds need positive factors."""
+        return replace(
+            self,
+            powers={q: weights * factors**q for q, weights in self.powers.items()},
+            bounds=None if self.bounds is None else self.bounds / factors,
+            group_scale=None if self.group_scale is None else self.group_scale * factors,
+        )
+
+    def take(self, index: Array) -> "Terms":
+        """The terms of the parameters at `index`, where -1 stands for one that has none."""
+
+        def pick(values: Any, free: Any = 0) -> Any:
+            return None if values is None else np.where(index < 0, free, values[..., index])
+
+        powers = {q: pick(weights) for q, weights in self.powers.items()}
+        bounds = pick(self.bounds, np.array([[-np.inf], [np.inf]]))
+        return Terms(len(index), powers, bounds, pick(self.group), pick(self.group_scale))
+
+    def linearised(self, point: Array) -> "Terms":
+        """Each concave power replaced by its tangent at `point`, which lies above it."""
+        if self.is_convex:
+            return self
+        size = np.where(point == 0, 1.0, np.abs(point))
+        slopes = sum(w * size ** (q - 1) for q, w in self.powers.items() if q < 1)
+        # At zero the tangent is vertical, which holds the parameter there.
+        reach = np.where((point == 0) & (slopes > 0), 0.0, np.inf)
+        convex = replace(self, powers={q: w for q, w in self.powers.items() if q >= 1})
+        return convex + Terms(self.size, {1.0: np.asarray(slopes)}, np.stack([-reach, reach]))
+
+    def clip(self, point: Array) -> Array:
+        return point if self.bounds is None else np.clip(point, *self.bounds)
+
+    def group_sums(self, values: Array) -> Array:
+        """For each parameter, the total of `values` over its group."""
+        assert self.group is not None
+        return np.bincount(self.group, values)[self.group]
+
+    def group_norms(self, point: Array) -> Array:
+        return np.sqrt(self.group_sums((self.group_scale * point) ** 2))
+
+    def value(self, point: Array) -> float:
+        total = sum(float(w @ np.abs(point) ** q) / q for q, w in self.powers.items())
+        if self.group is not None:
+            total += np.sqrt(np.bincount(self.group, (self.group_scale * point) ** 2)).sum()
+        return total
+
+    def residual(self, point: Array, gradient: Array, *, bounded: bool = True) -> Array:
+        """The smallest subgradient of the whole objective, given the `gradient` of the rest."""
+        for q, weights in self.powers.items():
+            if q > 1:
+                gradient = gradient + weights * np.sign(point) * np.abs(point) ** (q - 1)
+        if 1.0 in self.powers:
+            at_zero = np.clip(-gradient, -self.l1, self.l1)
+            gradient = gradient + np.where(point == 0, at_zero, self.l1 * np.sign(point))
+        if self.group_scale is not None:
+            norms = self.group_norms(point)
+            gradient = gradient + self.group_scale**2 * point / np.where(norms > 0, norms, 1.0)
+        if self.bounds is not None and bounded:
+            gradient = np.where(point <= self.bounds[0], np.minimum(gradient, 0), gradient)
+            gradient = np.where(point >= self.bounds[1], np.maximum(gradient, 0), gradient)
+        if self.group_scale is not None:
+            is_off = (self.group_scale > 0) & (norms == 0)
+            demand = self.group_sums((gradient / np.where(is_off, self.group_scale, np.inf)) ** 2)
+            gradient = np.where(is_off, gradient * (1 - np.maximum(demand, 1.0) ** -0.5), gradient)
+        return gradient
+
+    def curvature(self, point: Array, gradient: Array) -> Array:
+        """The powers' second derivatives, or a lower bound on them along the way to optimality."""
+        total = self.l2
+        for q, weights in self.other_powers.items():
+            size = np.abs(point)
+            if q < 2:
+                # Curvature is infinite at zero, so take it where the penalty would stop the pull.
+                with np.errstate(over="ignore"):
+                    rest = (np.abs(gradient) / np.where(weights > 0, weights, 1.0)) ** (1 / (q - 1))
+                size = np.maximum(np.maximum(size, rest), 1e-100)
+            total = total + (q - 1) * weights * size ** (q - 2)
+        return total
+
+    def group_hessian(self, point: Array, mask: Array) -> Callable[[Array], Array]:
+        """Multiplies by the group norms' Hessian on the parameters `mask`, whose groups are on."""
+        assert self.group is not None and self.group_scale is not None
+        norms, squared = self.group_norms(point)[mask], self.group_scale[mask] ** 2
+        norms = np.where(norms > 0, norms, np.inf)
+        members = np.arange(len(norms))
+        pulls = sparse.csr_array((squared * point[mask] * norms**-1.5, (self.group[mask], members)))
+        return lambda vectors: (vectors.T * squared / norms).T - pulls.T @ (pulls @ vectors)
+
+    def is_smooth_at(self, point: Array) -> Array:
+        smooth = (point != 0) | ~self.kinked
+        if self.bounds is not None:
+            smooth &= (self.bounds[0] < point) & (point < self.bounds[1])
+        if self.group is not None:
+            smooth &= (self.group_scale == 0) | (self.group_norms(point) > 0)
+        return smooth
+
+    def expression(self, point: Expression) -> tuple[Expression, list[Any]]:
+        """The penalty for cvxpy, and the bounds as constraints."""
+        import cvxpy as cp
+
+        total = cp.Constant(0.0)
+        for q, weights in self.powers.items():
+            if len(used := np.flatnonzero(weights)):
+                size = point[used] if q == 2 else cp.abs(point[used])
+                total += weights[used] / q @ (size if q == 1 else cp.power(size, q, approx=q == 2))
+        if self.group is not None and self.group_scale is not None:
+            for label in np.unique(self.group[self.group_scale > 0]):
+                members = np.flatnonzero(self.group == label)
+                total += cp.norm(cp.multiply(self.group_scale[members], point[members]))
+        return total, between(point, *self.limits)
+
+
+def between(values: Expression, lower: Array, upper: Array) -> list[Any]:
+    """cvxpy constraints for the finite limits: equalities, then lower limits, then upper."""
+    fixed, low, high = limit_kinds(lower, upper)
+    return [
+        *([values[fixed] == lower[fixed]] if len(fixed) else []),
+        *([values[low] >= lower[low]] if len(low) else []),
+        *([values[high] <= upper[high]] if len(high) else []),
+    ]
+
+
+def limit_kinds(lower: Array, upper: Array) -> tuple[Array, Array, Array]:
+    fixed = lower == upper
+    low, high = np.isfinite(lower) & ~fixed, np.isfinite(upper) & ~fixed
+    return np.flatnonzero(fixed), np.flatnonzero(low), np.flatnonzero(high)
