@@ -7,6 +7,7 @@ from .comparisons import compare_solvers as compare_solvers
 from .constraints import Bounds as Bounds
 from .constraints import Budget as Budget
 from .constraints import Linear as Linear
+from .conventions import convert_lambda as convert_lambda
 from .degrees_of_freedom import ridge_df as ridge_df
 from .degrees_of_freedom import ridge_lambda as ridge_lambda
 from .errors import AliasedColumnsWarning as AliasedColumnsWarning
@@ -14,6 +15,11 @@ from .errors import ConvergenceError as ConvergenceError
 from .errors import InfeasibleError as InfeasibleError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import SeparationError as SeparationError
+from .estimators.bayesian import BayesianLogit as BayesianLogit
+from .estimators.components import PCR as PCR
+from .estimators.components import PLS as PLS
+from .estimators.density import DensityClassifier as DensityClassifier
+from .estimators.knn import KNN as KNN
 from .estimators.lda import LDA as LDA
 from .estimators.least_squares import LeastSquares as LeastSquares
 from .estimators.least_squares import LinearProbability as LinearProbability
@@ -23,6 +29,12 @@ from .estimators.likelihood import OrderedProbit as OrderedProbit
 from .estimators.likelihood import Probit as Probit
 from .estimators.margins import SVM as SVM
 from .estimators.margins import MaxMargin as MaxMargin
+from .estimators.naive_bayes import NaiveBayes as NaiveBayes
+from .estimators.neyman_pearson import NeymanPearson as NeymanPearson
+from .estimators.perceptron import Perceptron as Perceptron
+from .estimators.qda import QDA as QDA
+from .inference.hypotheses import likelihood_ratio_test as likelihood_ratio_test
+from .inference.tables import compare_models as compare_models
 from .penalties import Bridge as Bridge
 from .penalties import ElasticNet as ElasticNet
 from .penalties import GroupLasso as GroupLasso
@@ -30,5 +42,7 @@ from .penalties import Lasso as Lasso
 from .penalties import Penalty as Penalty
 from .penalties import Ridge as Ridge
 from .problem import Problem as Problem
+from .selection.subsets import SubsetSelection as SubsetSelection
 from .solution import Solution as Solution
+from .solvers.path import Path as Path
 from .solvers.separation import Separation as Separation

@@ -131,7 +131,7 @@ class Existence:
             constraints += condition.pose(params).constraints
         if run_back_end(cp.Problem(cp.Minimize(0), constraints)).startswith("infeasible"):
             raise InfeasibleError(
-                f"No coefficients satisfy all of the constraints {listing(self.problem.constraints)}"
+                f"No coefficients satisfy the constraints {listing(self.problem.constraints)}"
                 ". Loosen or remove one. Constant columns and a reference class count too."
             )
 
@@ -149,7 +149,8 @@ class Existence:
             witness = weights[rows] @ data.values[rows]
             shown = np.array2string(witness, precision=6, threshold=12, separator=", ")
             raise NotSeparableError(
-                f"No plane separates the classes {listing(self.problem.classes)}: the point {shown} "  # type: ignore[arg-type]
+                f"No plane separates the classes {listing(self.problem.classes)}: "  # type: ignore[arg-type]
+                f"the point {shown} "
                 f"lies in the convex hull of each ({counted('row', data.given_rows(rows))} make "
                 f"it). {remedy}",
                 witness,

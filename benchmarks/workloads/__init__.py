@@ -1,0 +1,1 @@
+"""One module for each family of workloads. Importing a module registers its rows."""

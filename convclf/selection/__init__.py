@@ -1,0 +1,1 @@
+"""Choosing among models: cross-validation and subsets of columns."""

@@ -1,0 +1,17 @@
+import os
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture(scope="session")
+def data_folder():
+    if "CONVCLF_DATA" not in os.environ:
+        pytest.skip("set CONVCLF_DATA to the folder of public data sets")
+    return Path(os.environ["CONVCLF_DATA"])
+
+
+@pytest.fixture(scope="session")
+def read_csv(data_folder):
+    return lambda name: pd.read_csv(data_folder / name)
