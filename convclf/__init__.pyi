@@ -33,6 +33,7 @@ from .estimators.naive_bayes import NaiveBayes as NaiveBayes
 from .estimators.neyman_pearson import NeymanPearson as NeymanPearson
 from .estimators.perceptron import Perceptron as Perceptron
 from .estimators.qda import QDA as QDA
+from .firth import Firth as Firth
 from .inference.hypotheses import likelihood_ratio_test as likelihood_ratio_test
 from .inference.tables import compare_models as compare_models
 from .penalties import Bridge as Bridge
@@ -42,6 +43,7 @@ from .penalties import Lasso as Lasso
 from .penalties import Penalty as Penalty
 from .penalties import Ridge as Ridge
 from .problem import Problem as Problem
+from .remedies import compare_penalties as compare_penalties
 from .selection.subsets import SubsetSelection as SubsetSelection
 from .solution import Solution as Solution
 from .solvers.path import Path as Path

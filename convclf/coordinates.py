@@ -51,6 +51,16 @@ class Coordinates:
         shape = self.statement.terms.size, len(self.source)
         return sparse.csr_array((self.factors[used], (self.source[used], used)), shape=shape)
 
+    def objective_to_user(self, objective: float) -> float:
+        if not self.statement.firth:
+            return objective * self.unit**2
+        # Firth's determinant changes by a constant factor with the columns' units.
+        count, scaling = self.statement.data.weights.sum(), self.scaling
+        stretch = np.log(scaling.scale).sum() + scaling.width * np.log(count) / 2
+        if scaling.mixing is not None:
+            stretch -= np.log(scaling.mixing.diagonal()).sum()
+        return objective - stretch / count
+
     def direction_to_user(self, params: Array) -> tuple[Array, Array]:
         """The linear part of `to_user`. Further axes of `params` are carried along."""
         statement, scaling, extra = self.statement, self.scaling, params.shape[1:]

@@ -13,7 +13,7 @@ from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
 from .design import Design, Scaling, independent_columns
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
-from .risks import DiscriminantRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
+from .risks import DiscriminantRisk, FirthRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
 from .statement import Statement
 from .terms import Terms
 
@@ -90,7 +90,8 @@ def _build_risk(coordinates: Coordinates, target: Array, offset: Array | None) -
     if isinstance(loss, Discriminant):
         return DiscriminantRisk(*parts, inflation=1 / (1 - n_scores / data.weights.sum()))
     if len(statement.coef_shape) == 1:
-        return ScalarRisk(*parts)
+        plain = ScalarRisk(*parts)
+        return FirthRisk.around(plain, data.weights.sum()) if statement.firth else plain
     if isinstance(loss, Multinomial) and statement.reference is None:
         free = ~np.logical_or(*_held_columns(statement))[scaling.kept]
         return VectorRisk(*parts, centred=np.concatenate([np.ones(int(scaling.ones)), free]))
@@ -121,8 +122,10 @@ def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
     if restricted.any() and all(isinstance(c, BudgetLimit) for c in statement.conditions):
         lower, upper = statement.terms.limits.reshape(2, len(mean), -1)
         restricted &= ~(empty & ((lower <= 0) & (upper >= 0)).all(axis=1))
-    dropped = empty & ~restricted
-    free = np.flatnonzero(~(shrunk | restricted | empty))
+    # Firth's determinant needs every column to be independent, whatever else holds it.
+    held = (shrunk | restricted) & (not statement.firth)
+    dropped = empty & ~(restricted & held)
+    free = np.flatnonzero(~(held | empty))
     mixing = None
     if len(free) > 1:
         candidates = Design(data.values, Scaling(False, free, center[free], spread[free]))
@@ -131,10 +134,12 @@ def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
         independent, mixing = independent_columns(candidates, data.shares, rounding, centred)
         dropped[free[~independent]] = True
         free = free[independent]
+        if (shrunk | restricted)[free].any():
+            mixing = None
     kept = np.flatnonzero(~dropped)
     ones = centred and not isinstance(statement.loss, Ordinal | Discriminant)
     if not (len(kept) or ones or statement.n_cuts):
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     mixed = None if mixing is None else ones + np.searchsorted(kept, free)
     scaling = Scaling(ones, kept, center[kept], spread[kept], mixed, mixing)
-    return scaling, np.flatnonzero(dropped & ~shrunk)
+    return scaling, np.flatnonzero(dropped & ~(shrunk & held))

@@ -11,7 +11,9 @@ from .arrays import Array, Expression
 from .conditions import BudgetLimit, Condition, CvxpyCode, LinearRows
 from .constraints import Bounds, Budget, Linear, contradictions
 from .errors import InfeasibleError
+from .firth import Firth
 from .losses import Discriminant, Loss, Multinomial, Ordinal
+from .losses.binary import BinaryLikelihood
 from .observations import Observations
 from .penalties import Penalty
 from .terms import Terms
@@ -26,6 +28,7 @@ class Statement:
     intercept: bool
     coef_shape: tuple[int, ...]
     reference: int | None  # the class whose coefficients are zero
+    firth: bool
     terms: Terms
     conditions: tuple[Condition, ...]
     # For each of the user's constraints, its position among the conditions, if it became one.
@@ -34,6 +37,10 @@ class Statement:
     @property
     def n_scores(self) -> int:
         return (*self.coef_shape, 1)[1]
+
+    @property
+    def is_convex(self) -> bool:
+        return self.terms.is_convex and not self.firth
 
     @property
     def n_cuts(self) -> int:
@@ -68,7 +75,14 @@ def state(
 
     terms = Terms(size)
     conditions: list[Condition] = []
-    for summand in () if penalty is None else penalty.summands():
+    summands = [] if penalty is None else list(penalty.summands())
+    firth = any(isinstance(summand, Firth) for summand in summands)
+    if firth and not isinstance(loss, BinaryLikelihood):
+        raise ValueError(
+            f"Firth() takes the Logistic and Probit losses, with two classes, and not {loss!r}. "
+            "Use Ridge instead."
+        )
+    for summand in summands:
         summand.check()
         own = summand.terms(columns)
         if own is None:
@@ -120,7 +134,15 @@ def state(
         terms = terms.take(np.where(is_reference, -1, np.arange(size)))
         conditions = [_sparing(condition, is_reference) for condition in conditions]
     return Statement(
-        data, loss, intercept, shape, reference, terms, tuple(conditions), tuple(condition_of)
+        data,
+        loss,
+        intercept,
+        shape,
+        reference,
+        firth,
+        terms,
+        tuple(conditions),
+        tuple(condition_of),
     )
 
 

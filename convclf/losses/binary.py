@@ -26,6 +26,10 @@ class BinaryLikelihood(BinaryLoss):
         """The derivative of log F'."""
         raise NotImplementedError
 
+    def density_curvature(self, scores: Array) -> Array:
+        """The second derivative of log F'."""
+        raise NotImplementedError
+
     def null_scores(self, target: Array, shares: Array) -> Array:
         return self.quantile(np.clip((1 + shares @ target) / 2, 1e-15, 1 - 1e-15))
 
@@ -61,6 +65,9 @@ class Logistic(BinaryLikelihood):
     def density_slope(self, scores: Array) -> Array:
         return -np.tanh(scores / 2)
 
+    def density_curvature(self, scores: Array) -> Array:
+        return (np.tanh(scores / 2) ** 2 - 1) / 2
+
     def formula(self) -> str:
         return "mean_i log(1 + exp(-y_i f_i))"
 
@@ -93,6 +100,9 @@ class Probit(BinaryLikelihood):
 
     def density_slope(self, scores: Array) -> Array:
         return -scores
+
+    def density_curvature(self, scores: Array) -> Array:
+        return np.full(len(scores), -1.0)
 
     def formula(self) -> str:
         return "mean_i -log Phi(y_i f_i)"

@@ -6,6 +6,7 @@ shape of model, and assembles its Hessian.
 
 from .base import Curvature, Point, Risk
 from .discriminant import DiscriminantRisk
+from .firth import FirthRisk
 from .ordinal import OrdinalRisk
 from .rows import RowRisk, ScalarRisk
 from .vector import VectorRisk
@@ -13,6 +14,7 @@ from .vector import VectorRisk
 __all__ = [
     "Curvature",
     "DiscriminantRisk",
+    "FirthRisk",
     "OrdinalRisk",
     "Point",
     "Risk",

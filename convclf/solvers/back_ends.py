@@ -10,7 +10,7 @@ from ..certificate import Iterate, assess
 from ..conditions import BudgetLimit
 from ..conic import run_back_end
 from ..losses import HardMargin
-from ..risks import DiscriminantRisk, Risk, ScalarRisk, VectorRisk
+from ..risks import DiscriminantRisk, FirthRisk, Risk, ScalarRisk, VectorRisk
 from ..scaled import ScaledProblem
 from .base import Progress, Solver
 from .sharpen import sharpen
@@ -28,6 +28,8 @@ class BackEnd(Solver):
         loss, terms = problem.loss, problem.terms
         if not loss.has_conic_form:
             return f"the loss {loss!r} has no exact conic form"
+        if isinstance(problem.risk, FirthRisk):
+            return "Firth's penalty has no conic form"
         if problem.risk.design.entries * problem.risk.n_scores > MOST_ENTRIES:
             return f"X has more than {MOST_ENTRIES:,} entries"
         budgets = [c.terms for c in problem.conditions if isinstance(c, BudgetLimit)]

@@ -133,7 +133,7 @@ def _package(
     problem: "Problem", solver: Solver, iterate: Iterate, verdict: Assessment, progress: Progress
 ) -> Solution:
     coordinates, statement, risk = problem.coordinates, problem.statement, problem.scaled.risk
-    params, duals, square = iterate.params, iterate.duals, coordinates.unit**2
+    params, duals, restate = iterate.params, iterate.duals, coordinates.objective_to_user
     coef, intercept = coordinates.to_user(params)
     if isinstance(risk, DiscriminantRisk):
         # Each class's score crosses its log prior midway between its mean and the overall mean.
@@ -152,11 +152,11 @@ def _package(
     spent = None
     if is_bridge and hasattr(problem.penalty, "lam"):
         spent = powers[0] * statement.terms.value(coef.ravel()) / problem.penalty.lam  # type: ignore[union-attr]
-    status = "optimal" if statement.terms.is_convex else "local"
+    status = "optimal" if statement.is_convex else "local"
     return Solution(
         coef=coef,
         intercept=intercept,
-        objective=float(verdict.objective * square),
+        objective=float(restate(verdict.objective)),
         status=status if verdict.certificate.holds else "uncertified",
         certificate=verdict.certificate,
         solver=solver.name,
@@ -167,7 +167,7 @@ def _package(
         equivalent_budget=spent,
         duals=None if duals is None else problem.data.on_given_rows(duals),
         multipliers=multipliers,
-        history=tuple(Step(seconds, value * square) for seconds, value in progress.history),
+        history=tuple(Step(seconds, restate(value)) for seconds, value in progress.history),
         params=params.copy(),
     )
 

@@ -11,6 +11,7 @@ from ..conditions import CvxpyCode
 from ..conic import run_back_end, solve_precisely
 from ..errors import InfeasibleError, NotSeparableError, SeparationError
 from ..losses import Discriminant, HardMargin
+from ..losses.binary import BinaryLikelihood
 from .back_ends import pose_rest
 from .base import UNBOUNDED
 from .cone import positive_dependence
@@ -43,7 +44,7 @@ class Existence:
     @cached_property
     def _may_separate(self) -> bool:
         """Every class has rows, so the intercepts alone cannot run away."""
-        if not self.scaled.loss.is_likelihood:
+        if not self.scaled.loss.is_likelihood or self.problem.statement.firth:
             return False
         return bool((free_parameters(self.scaled) & (self.problem.coordinates.source >= 0)).any())
 
@@ -176,6 +177,7 @@ def _separation_message(problem: "Problem", found: Separation) -> str:
         rules = "predicts" if found.strict.shape[1] == 1 else "rules classes out"
         effect = f"{rules} without error in {len(found.rows):,} of {len(found.strict):,} rows "
         effect += f"({counted('row', found.rows)}) and says nothing of the rest"
+    firth = "    penalty=convclf.Firth()              # no tuning, and has standard errors\n"
     unreached = ""
     if problem.penalty is not None or problem.constraints:
         unreached = " The penalty and constraints that you gave leave that direction free."
@@ -183,8 +185,11 @@ def _separation_message(problem: "Problem", found: Separation) -> str:
         f"{found.kind.capitalize()} separation: {_culprit(found)} {effect}. Larger coefficients "
         f"always fit better, so no finite estimate exists.{unreached}\n"
         "Any of these gives a finite fit, as the `penalty` of your estimator or Problem:\n"
+        f"{firth if isinstance(problem.loss, BinaryLikelihood) else ''}"
         "    penalty=convclf.Ridge(0.01)          # shrinks every coefficient\n"
         "    penalty=convclf.Lasso(0.01)          # also drops columns\n"
         "    penalty=convclf.Bridge(0.01, q=1.5)  # between the two\n"
+        "convclf.compare_penalties(X, y) sets these side by side, and an estimator's "
+        "on_separation='limit' reports the infinite coefficients as such. "
         "The error's .separation holds the direction, the columns and the rows."
     )

@@ -1,0 +1,73 @@
+"""A binary likelihood less log det(information) / (2 N)."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ..arrays import Array
+from ..design import Block
+from .base import HessianProduct, Point, Risk
+from .rows import ScalarRisk
+
+
+@dataclass(eq=False, kw_only=True)
+class FirthRisk(Risk):
+    """`count` is N. The information is always that of all of `plain`'s columns, of which this
+    risk's parameters are those at `live`.
+    """
+
+    plain: ScalarRisk
+    count: float
+    live: Any
+
+    @classmethod
+    def around(cls, plain: ScalarRisk, count: float) -> Self:
+        parts = plain.design, plain.loss, plain.target, plain.shares, plain.offset
+        return cls(*parts, plain=plain, count=count, live=slice(None))
+
+    def on_columns(self, columns: Array) -> Self:
+        live = np.arange(self.plain.size)[self.live][columns]
+        return replace(self, design=self.design.columns(columns), live=live)
+
+    @cached_property
+    def sample(self) -> None:
+        """The penalty is no sum over rows, so a sample of them says nothing of it."""
+        return None
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        hessian = self.hessian(params)
+        return HessianProduct(hessian.dot, hessian.diagonal())
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        plain, loss, full = self.plain, self.loss, np.zeros(self.plain.size)
+        full[self.live] = params
+        scores = plain.scores(full)
+        own, other = (loss.derivatives(sign * self.target, scores) for sign in (1, -1))
+        # A row's expected information is f^2 / (F (1 - F)), the product of its two possible slopes.
+        weights = -self.shares * own.slope * other.slope
+        log_weight_slope = 2 * loss.density_slope(scores) + own.slope + other.slope
+        information = plain.design.gram(weights)
+        factor, failed = lapack.dpotrf(information)
+        if failed:
+            return Point(params, np.inf, np.full(len(params), np.nan), np.eye(len(params)))
+        inverse = lapack.dtrtri(factor)[0]
+
+        def squared_lengths(block: Block) -> Array:
+            whitened = block.dot(inverse)
+            return np.einsum("ij,ij->i", whitened, whitened)
+
+        leverages = weights * plain.design.map(squared_lengths, width=plain.size) / self.count
+        value = self.shares @ own.value - np.log(factor.diagonal()).sum() / self.count
+        slopes = self.shares * own.slope - leverages * log_weight_slope / 2
+        # With the leverages held fixed, a row's curvature in the penalty is -(log weight)'' / 2.
+        # The exact Hessian is no larger, and would cost a factor of p more.
+        bend = own.curvature + other.curvature + 2 * loss.density_curvature(scores)
+        curvatures = self.shares * own.curvature - leverages * bend / 2
+        is_close = np.abs(curvatures - weights).sum() < 0.01 * weights.sum()
+        is_close = is_close and (leverages < 0.05 * self.shares).all()
+        matrix: Any = information if is_close else plain.design.gram(np.maximum(curvatures, 0.0))
+        gradient = plain.design.transpose_dot(slopes)
+        return Point(params, value, gradient[self.live], matrix[self.live][:, self.live])
