@@ -1,0 +1,158 @@
+"""One problem at many lambdas: solved from the largest down, and certified at each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, Matrix
+from ..certificate import Certificate
+from ..design import Design, check_finite, read_matrix
+from ..errors import ConvergenceError
+from ..parameters import check_number
+from ..threads import serial_blas
+from .base import Solver
+from .dispatch import solve
+from .path_grid import NullFit, lambda_grid, penalty_at
+
+if TYPE_CHECKING:
+    from ..problem import Problem
+
+__all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Row k of everything belongs to `lams[k]`. Coefficients are in the user's units.
+
+    `status` is "optimal", or "local" for a non-convex penalty. `names` are those of X's columns,
+    or their positions. `sparse_coefs` holds each row of `coefs` flattened, in far less memory.
+    """
+
+    lams: Array
+    intercepts: Array
+    objectives: Array
+    certificates: tuple[Certificate, ...]
+    status: str
+    names: tuple[Any, ...]
+    classes: Array | None
+    coef_shape: tuple[int, ...]
+    sparse_coefs: Matrix = field(repr=False)
+
+    def __post_init__(self) -> None:
+        for values in self.lams, self.intercepts, self.objectives, self.sparse_coefs.data:
+            values.flags.writeable = False
+
+    @cached_property
+    def coefs(self) -> Array:
+        coefs = self.sparse_coefs.toarray().reshape(len(self.lams), *self.coef_shape)
+        coefs.flags.writeable = False
+        return coefs
+
+    @property
+    def n_nonzero(self) -> Array:
+        return np.diff(self.sparse_coefs.indptr)
+
+    def scores(self, X: Any, offset: Any = None) -> Array:
+        """`offset + intercept + X @ coef`, with an axis for lambda, then one for rows.
+
+        An ordered model has a last axis for its intercepts. Columns are matched by position.
+        """
+        values, columns = read_matrix(X)
+        if columns.count != len(self.names):
+            raise ValueError(f"X has {columns.count} columns, but the path has {len(self.names)}.")
+        if columns.names not in (None, self.names) and self.names != tuple(range(columns.count)):
+            raise ValueError("X's columns differ from the path's. Pass X[list(path.names)].")
+        check_finite(values, columns)
+        n_lams, width = len(self.lams), (*self.coef_shape, 1)[1]
+        used = np.unique(self.sparse_coefs.indices // width)
+        coefs = self.sparse_coefs[:, (width * used[:, None] + np.arange(width)).ravel()].toarray()
+        by_column = coefs.reshape(n_lams, len(used), width).transpose(1, 0, 2)
+        linear = Design(values).columns(used).dot(by_column.reshape(len(used), n_lams * width))
+        linear = linear.reshape(-1, n_lams, width).transpose(1, 0, 2)
+        if offset is not None:
+            linear = linear + np.asarray(offset, dtype=float).reshape(values.shape[0], -1)
+        scores = linear + self.intercepts.reshape(n_lams, 1, -1)
+        return scores.reshape(n_lams, values.shape[0], *self.intercepts.shape[1:])
+
+    def plot(self, ax: Any = None, **options: Any) -> Any:
+        """The coefficients against lambda. Returns the matplotlib Axes."""
+        return import_module("convclf.plots").coefficient_path(self, ax, **options)
+
+    def __repr__(self) -> str:
+        return (
+            f"Path({len(self.lams)} lambdas from {self.lams[0]:.4g} to {self.lams[-1]:.4g}, "
+            f"{self.n_nonzero[0]} to {self.n_nonzero[-1]} non-zero coefficients, "
+            f"worst certificate {max(self.certificates)!r})"
+        )
+
+
+class Fit(NamedTuple):
+    positions: Array  # in coef.ravel()
+    values: Array
+    intercept: Any
+    objective: float
+    certificate: Certificate
+
+
+def solve_path(
+    problem: "Problem",
+    lams: Any = None,
+    *,
+    n_lams: int = 100,
+    ratio: float | None = None,
+    tol: float = 1e-6,
+    solver: str | Solver = "auto",
+) -> Path:
+    """A certified fit at every lambda, or else an error that names the one that failed."""
+    check_number("tol", tol, 0, 1, strict=True)
+    with serial_blas():
+        null = NullFit(problem)
+        lams = null.grid(n_lams, ratio) if lams is None else _read_lams(lams)
+        rising, place = np.unique(lams, return_inverse=True)
+        found = list(_one_by_one(null.unit, rising[::-1], tol, solver))[::-1]
+    fits, statement = [found[k] for k in place], null.unit.statement
+    positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
+    starts = np.cumsum([0, *map(len, values)])
+    return Path(
+        lams=lams,
+        intercepts=np.array(intercepts),
+        objectives=np.array(objectives),
+        certificates=certificates,
+        status="optimal" if statement.terms.is_convex else "local",
+        names=problem.data.columns.names or tuple(range(problem.data.columns.count)),
+        classes=problem.classes,
+        coef_shape=statement.coef_shape,
+        sparse_coefs=sparse.csr_array(
+            (np.concatenate(values), np.concatenate(positions), starts),
+            shape=(len(lams), statement.terms.size),
+        ),
+    )
+
+
+def _read_lams(lams: Any) -> Array:
+    given = np.atleast_1d(lams)
+    if given.ndim != 1 or not len(given):
+        raise ValueError(f"lams must be a list of numbers, but its shape is {given.shape}.")
+    return np.array([check_number("Each of lams", lam) for lam in given.tolist()])
+
+
+def _one_by_one(
+    unit: "Problem", lams: Array, tolerance: float, solver: str | Solver
+) -> Iterator[Fit]:
+    """Each lambda as a problem of its own, started from the last one's answer."""
+    start = None
+    for lam in lams.tolist():
+        problem = unit.with_penalty(penalty_at(unit.penalty, lam))
+        try:
+            # With no penalty, aliased columns and a reference class change the coordinates.
+            solution = solve(problem, solver, tolerance, None, start if lam else None)
+        except ConvergenceError as error:
+            raise ConvergenceError(f"At lambda = {lam:g}: {error}", error.solution) from None
+        start, flat = solution.params, solution.coef.ravel()
+        used = np.flatnonzero(flat)
+        yield Fit(used, flat[used], solution.intercept, solution.objective, solution.certificate)
