@@ -1,7 +1,9 @@
 """The user's columns: how to name them in messages, and how to read values given per column."""
 
+import unicodedata
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -25,10 +27,66 @@ def counted(noun: str, items: Iterable[Any]) -> str:
     return f"{noun}{'' if len(everything) == 1 else 's'} {listing(everything)}"
 
 
+def rows_where(mask: Array, row_numbers: Array | None = None) -> str:
+    """Such as "rows 3, 4", in the user's numbering."""
+    rows = np.flatnonzero(mask)
+    return counted("row", rows if row_numbers is None else np.unique(row_numbers[rows]))
+
+
+def check_spellings(what: str, levels: list[Any], codes: Array, rows: Array | None = None) -> None:
+    """Refuse levels that differ only by case, spaces or the way Unicode composes a letter."""
+    first_spelling: dict[str, int] = {}
+    for code, level in enumerate(levels):
+        if not isinstance(level, str):
+            continue
+        key = "".join(unicodedata.normalize("NFKC", level).casefold().split())
+        key = key.replace("\u200b", "").replace("\ufeff", "")
+        other = first_spelling.setdefault(key, code)
+        if other == code or not (codes == code).any():
+            continue
+        if not (codes == other).any():
+            first_spelling[key] = code
+            continue
+        raise ValueError(
+            f"{what} has levels that differ only by case or spaces: {levels[other]!r} "
+            f"({rows_where(codes == other, rows)}) and {level!r} ({rows_where(codes == code, rows)}"
+            "). Unify them, as with .str.strip().str.lower(); if they are distinct, list them in "
+            "pandas.Categorical(values, categories, ordered=True)."
+        )
+
+
 @dataclass(frozen=True)
 class Columns:
+    """The encoded columns. `encoding` makes them from a frame, unless they are its own."""
+
     count: int
     names: tuple[Any, ...] | None = None
+    known_terms: tuple[Any, ...] | None = field(default=None, repr=False)
+    known_variables: dict[Any, Any] | None = field(default=None, repr=False, compare=False)
+    encoding: Any = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def terms(self) -> tuple[Any, ...]:
+        """The label of the term that each column comes from. A factor's dummies share one."""
+        return self.known_terms or self.labels(range(self.count))
+
+    @cached_property
+    def variables(self) -> dict[Any, tuple[Any, ...] | None]:
+        """The levels of each variable that the user gives, or None for numbers."""
+        return self.known_variables or dict.fromkeys(self.labels(range(self.count)))
+
+    @cached_property
+    def members(self) -> dict[Any, list[int]]:
+        """The positions of each term's columns."""
+        members: dict[Any, list[int]] = {}
+        for position, term in enumerate(self.terms):
+            members.setdefault(term, []).append(position)
+        return members
+
+    @property
+    def allow_intercept(self) -> bool:
+        """False if a formula removed it."""
+        return self.encoding is None or self.encoding.intercept
 
     def labels(self, positions: Iterable[int]) -> tuple[Any, ...]:
         """Names where X has them, and positions otherwise."""
@@ -46,13 +104,19 @@ class Columns:
         remedy = " Pass a DataFrame to use names." if self.names is None else ""
         raise ValueError(f"X has no column {key!r}. Its columns are {known}.{remedy}")
 
+    def positions(self, key: Any) -> list[int]:
+        """The columns of a term, such as a factor, or else the one column that `key` names."""
+        is_term = self.known_terms is not None and key in self.members
+        return self.members[key] if is_term else [self.position(key)]
+
     def spread(self, given: Any, default: float, what: str) -> Array:
         """One number a column, from None, a number, a sequence, or a dict or Series by name."""
         values = np.full(self.count, default)
         by_name = isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex)
         if by_name or isinstance(given, Mapping):
-            for key, value in given.items():
-                values[self.position(key)] = default if value is None else value
+            # A single dummy's entry overrides its factor's, whichever comes first.
+            for key, value in sorted(given.items(), key=lambda item: -len(self.positions(item[0]))):
+                values[self.positions(key)] = default if value is None else value
         elif given is not None and np.ndim(given) == 0:
             values[:] = given
         elif given is not None:

@@ -3,7 +3,7 @@
 A plain function from the cvxpy coefficient variable to a list of cvxpy constraints is one too.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from .arrays import Array, Matrix
 from .columns import Columns, counted
 from .errors import InfeasibleError
 from .parameters import Parameters, check_number
-from .penalties import column_weights, power_formula
+from .penalties import Penalty, column_weights, is_weighted, power_formula
 from .terms import Terms
 
 
@@ -66,6 +66,17 @@ class Budget(Constraint):
 
     def formula(self) -> str:
         return f"{power_formula(self.q, self.weights)} <= {self.s:g}"
+
+
+def shrunk_terms(penalty: Any, constraints: Any) -> Callable[[Any], bool]:
+    """A test of whether a term is shrunk, by the penalty or by a `Budget`."""
+    constraints = constraints if isinstance(constraints, Sequence) else (constraints,)
+
+    def shrinks(term: Any) -> bool:
+        budgets = (isinstance(c, Budget) and is_weighted(c.weights, term) for c in constraints)
+        return (isinstance(penalty, Penalty) and penalty.shrinks(term)) or any(budgets)
+
+    return shrinks
 
 
 @dataclass(repr=False)

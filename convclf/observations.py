@@ -1,20 +1,29 @@
 """The data of a problem, validated once: X, the encoded response, weights and offsets."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from .arrays import Array, Matrix
-from .columns import Columns
-from .design import Moments, column_moments, read_matrix
+from .columns import Columns, counted
+from .design import Moments, column_moments
+from .design.encoding import Coding, read_design
+from .design.formulas import Source
+from .inputs import Inputs, per_row
 from .losses import Loss, Multinomial, Squared
-from .responses import Response, read_numbers, read_weights
+from .responses import Response, as_rows, read_numbers, read_weights
 
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """Rows of weight zero are left out; `row_numbers` then says which of the user's remain."""
+    """Rows of weight zero are left out; `row_numbers` then says which of the user's remain.
+
+    `n_dropped` of them were left out for a missing value. With grouped counts a user's row appears
+    twice if it has both successes and failures.
+    """
 
     values: Matrix
     columns: Columns
@@ -25,40 +34,84 @@ class Observations:
     moments: Moments
     n_given: int
     row_numbers: Array | None
+    n_dropped: int = 0
+    frame: pd.DataFrame | None = None
+    offsets: tuple[Source, ...] = ()
 
     @classmethod
     def read(
-        cls, X: Any, y: Any, loss: Loss, sample_weight: Any = None, offset: Any = None
+        cls,
+        X: Any,
+        y: Any,
+        loss: Loss,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+        formula: Any = None,
+        missing: str = "raise",
+        all_levels: bool = False,
+        intercept: bool = True,
+        shrinks: Callable[[Any], bool] | None = None,
+        may_be_sparse: bool = False,
     ) -> Self:
-        """The default `Loss()` reads y as class labels, for models that are not problems."""
-        values, columns = read_matrix(X)
-        n_rows = values.shape[0]
-        weights = read_weights(sample_weight, n_rows)
-        response = loss.read(y, weights)
+        """The default `Loss()` reads y as class labels, for models that are not problems.
+
+        A factor's first level has no column, unless `all_levels` is set; see `Coding` for that and
+        the keywords after it. X may be `Inputs`, which then stand for the other data too.
+        """
+        options = {"trials": trials, "formula": formula, "missing": missing}
+        inputs = Inputs.gather(X, y, sample_weight, offset, **options)
+        X, rows, offset = inputs.X, inputs.rows, inputs.offset
+        n_given = X.shape[0]
+        n_rows = n_given if rows is None else len(rows)
+        weights = read_weights(inputs.weights, n_rows)
+        response = loss.read(inputs.y, weights)
         if offset is not None:
-            offset = read_numbers(offset, n_rows, "offset", matrix=True)
-            wanted = response.target.shape[1:] if isinstance(loss, Squared) else ()
-            if isinstance(loss, Multinomial) and response.classes is not None:
-                wanted = response.classes.shape
-            if offset.shape[1:] != wanted:
-                raise ValueError(
-                    f"offset has shape {offset.shape}, but the scores to which it is added have "
-                    f"shape {(n_rows, *wanted)}. Give it that shape."
-                )
-        rows = None if weights.all() else np.flatnonzero(weights)
-        if rows is not None:
-            values, weights = values[rows], weights[rows]
-            offset = None if offset is None else offset[rows]
-        shares = weights / weights.sum()
+            offset = _read_offset(offset, n_rows, loss, response)
+        if inputs.weights is not None and not weights.all():
+            kept = np.flatnonzero(weights)
+            rows, weights = kept if rows is None else rows[kept], weights[kept]
+            offset = None if offset is None else offset[kept]
+        total = weights.sum()
+        if inputs.columns is not None:
+            values, columns = X if rows is None else X[rows], inputs.columns
+        else:
+            coding = Coding(all_levels, intercept, shrinks, may_be_sparse)
+            used = X if rows is None else X.take(rows)
+            values, columns = read_design(used, inputs.formula, coding, total, rows)
+        shares = weights / total
         moments = column_moments(values, columns, shares, rows)
-        return cls(values, columns, response, weights, shares, offset, moments, n_rows, rows)
+        origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
+        return cls(values, columns, response, weights, shares, offset, moments, *origin)
 
     def given_rows(self, positions: Array) -> Array:
         """The user's row numbers for positions among the rows that remain."""
         return positions if self.row_numbers is None else self.row_numbers[positions]
 
     def on_given_rows(self, values: Array) -> Array:
-        """`values` with zeros put back for the rows of weight zero."""
-        spread = np.zeros(self.n_given)
-        spread[self.given_rows(np.arange(len(values)))] = values
-        return spread
+        """`values` summed for each of the user's rows, so zero for those that were left out."""
+        return np.bincount(self.given_rows(np.arange(len(values))), values, self.n_given)
+
+    def align(self, values: Any, name: str) -> Any:
+        """Another input with a value for each of the user's rows, or the name of such a column, on
+        the rows in use: an array, or a Categorical. `name` is for messages."""
+        values = as_rows(per_row(values, self.frame, name), self.n_given, name)
+        values = values if self.row_numbers is None else values[self.row_numbers]
+        if len(absent := np.flatnonzero(pd.isna(values))):
+            where = counted("row", np.unique(self.given_rows(absent)))
+            raise ValueError(f"{name} has a missing value in {where}. Drop or mend those rows.")
+        return values
+
+
+def _read_offset(given: Any, n_rows: int, loss: Loss, response: Response) -> Array:
+    offset = read_numbers(given, n_rows, "offset", matrix=True)
+    wanted = response.target.shape[1:] if isinstance(loss, Squared) else ()
+    if isinstance(loss, Multinomial) and response.classes is not None:
+        wanted = response.classes.shape
+    if offset.shape[1:] != wanted:
+        raise ValueError(
+            f"offset has shape {offset.shape}, but the scores to which it is added have "
+            f"shape {(n_rows, *wanted)}. Give it that shape."
+        )
+    return offset

@@ -30,6 +30,10 @@ class Penalty(Parameters):
         """The penalty as a convex cvxpy expression of the coefficients."""
         raise NotImplementedError(f"{type(self).__name__} must define expression(coef).")
 
+    def shrinks(self, term: Any) -> bool:
+        """Whether this treats a term's columns alike, so that a factor needs no reference level."""
+        return False
+
     def summands(self) -> Iterator["Penalty"]:
         yield self
 
@@ -49,6 +53,9 @@ class Sum(Penalty):
         yield from self.left.summands()
         yield from self.right.summands()
 
+    def shrinks(self, term: Any) -> bool:
+        return self.left.shrinks(term) or self.right.shrinks(term)
+
     def __repr__(self) -> str:
         return f"{self.left!r} + {self.right!r}"
 
@@ -61,6 +68,11 @@ def column_weights(weights: Any, columns: Columns) -> Array:
             "infinite. Use 0 to free a column, and Bounds to hold one at zero."
         )
     return values
+
+
+def is_weighted(weights: Any, term: Any) -> bool:
+    """Whether `weights` leaves a term penalised."""
+    return not (isinstance(weights, Mapping | pd.Series) and weights.get(term) == 0)
 
 
 def power_formula(q: float, weights: Any) -> str:
@@ -84,6 +96,9 @@ class PowerPenalty(Penalty):
     def check(self) -> None:
         check_number("lam", self.lam)
         self.mixture()
+
+    def shrinks(self, term: Any) -> bool:
+        return self.lam != 0 and is_weighted(self.weights, term)
 
     def _strengths(self) -> dict[float, float]:
         return {q: self.lam * share for q, share in self.mixture().items() if self.lam * share}
@@ -162,6 +177,9 @@ class GroupLasso(Penalty):
 
     def check(self) -> None:
         check_number("lam", self.lam)
+
+    def shrinks(self, term: Any) -> bool:
+        return self.lam != 0 and is_weighted(self.weights, term)
 
     def _members(self, columns: Columns) -> dict[Any, list[int]]:
         groups = {} if self.groups is None else self.groups

@@ -11,6 +11,7 @@ from . import display
 from .arrays import Array
 from .certificate import Certificate, Iterate, assess
 from .conditions import CvxpyCode
+from .constraints import shrunk_terms
 from .coordinates import Coordinates
 from .design import Design
 from .losses import Discriminant, HardMargin, Loss, Ordinal
@@ -46,15 +47,31 @@ class Problem:
         sample_weight: Any = None,
         offset: Any = None,
         standardize: bool = False,
+        trials: Any = None,
+        formula: str | None = None,
+        missing: str = "raise",
     ) -> None:
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must be such as convclf.losses.Logistic(), but it is {loss!r}.")
+        self.data = data = Observations.read(
+            X,
+            y,
+            loss,
+            sample_weight,
+            offset,
+            trials=trials,
+            formula=formula,
+            missing=missing,
+            intercept=intercept,
+            shrinks=shrunk_terms(penalty, constraints),
+            may_be_sparse=True,
+        )
+        intercept = intercept and data.columns.allow_intercept
         if not intercept and isinstance(loss, Ordinal | Discriminant):
             raise ValueError(f"The {type(loss).__name__} loss needs intercept=True.")
-        if offset is not None and isinstance(loss, Discriminant):
+        if data.offset is not None and isinstance(loss, Discriminant):
             raise ValueError("The Discriminant loss takes no offset. Shift classes with priors.")
         self.loss, self.intercept, self.standardize = loss, bool(intercept), bool(standardize)
-        self.data = data = Observations.read(X, y, loss, sample_weight, offset)
         self.classes = data.response.classes
         if self.classes is not None and isinstance(loss, Discriminant):
             class_weights = np.bincount(data.response.target, data.weights)

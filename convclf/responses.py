@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .arrays import Array
-from .columns import counted, listing
+from .columns import check_spellings, counted, listing, rows_where
 
 MOST_CLASSES = 1000
 
@@ -49,6 +49,22 @@ def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any
             "samples. Give one value for each row."
         )
     return values
+
+
+def check_index(values: Any, index: pd.Index, name: str) -> None:
+    """Rows are paired by position, so labels that pair them otherwise are a mistake."""
+    if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != len(index):
+        return
+    if values.index is index or values.index.equals(index):
+        return
+    ours, theirs = (each.to_flat_index().to_numpy(object) for each in (index, values.index))
+    if (differs := ours != theirs).any():
+        first = np.argmax(differs)
+        raise ValueError(
+            f"The indexes of X and {name} disagree in {rows_where(differs)}: row {first} is "
+            f"{ours[first]!r} in X and {theirs[first]!r} in {name}. Pair them by label with "
+            f"{name}.loc[X.index], or by position with {name}.to_numpy()."
+        )
 
 
 def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Array:

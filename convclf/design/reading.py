@@ -7,7 +7,8 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Array, Matrix
-from ..columns import Columns, counted, listing
+from ..columns import Columns, counted
+from .variables import as_numbers, is_number_type
 
 
 def read_matrix(X: Any) -> tuple[Matrix, Columns]:
@@ -16,9 +17,7 @@ def read_matrix(X: Any) -> tuple[Matrix, Columns]:
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):
-        if X.columns.has_duplicates:
-            repeated = counted("name", X.columns[X.columns.duplicated()].unique())
-            raise ValueError(f"X repeats the column {repeated}. Give each column its own name.")
+        check_frame(X)
         names, values = tuple(X.columns), _frame_values(X)
     elif sparse.issparse(X):
         values = X
@@ -31,18 +30,27 @@ def read_matrix(X: Any) -> tuple[Matrix, Columns]:
             f"X must have rows and columns, but its shape is {values.shape}. Reshape your data: "
             "X.reshape(-1, 1) for a single column, or X.reshape(1, -1) for a single row."
         )
-    if 0 in values.shape:
-        what = "sample" if values.shape[0] == 0 else "feature"
-        raise ValueError(
-            f"X has 0 {what}(s) (shape={values.shape}) while a minimum of 1 is required."
-        )
+    _check_size(values.shape)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported. Split X into real and imaginary columns.")
     if sparse.issparse(values):
         values = _canonical_rows(values)
     elif values.dtype.kind not in "fiub":
-        values = _frame_values(pd.DataFrame(values))
+        values = _array_values(values)
     return values, Columns(values.shape[1], names)
+
+
+def _check_size(shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        what = "sample" if shape[0] == 0 else "feature"
+        raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
+
+
+def check_frame(frame: pd.DataFrame) -> None:
+    if not frame.columns.is_unique:
+        repeated = counted("name", frame.columns[frame.columns.duplicated()].unique())
+        raise ValueError(f"X repeats the column {repeated}. Give each column its own name.")
+    _check_size(frame.shape)
 
 
 def _canonical_rows(matrix: Any) -> Any:
@@ -53,28 +61,33 @@ def _canonical_rows(matrix: Any) -> Any:
     return rows
 
 
-def _frame_values(frame: pd.DataFrame) -> Matrix:
+def numeric_values(frame: pd.DataFrame) -> Matrix | None:
+    """The values of a frame whose types are all numeric: a view, if pandas has them in one block."""
     dtypes = set(frame.dtypes)
-    if dtypes and all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
-        return frame.sparse.to_coo()
-    if len(dtypes) == 1 and all(isinstance(d, np.dtype) and d.kind in "fiubc" for d in dtypes):
+    if all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
+        return _canonical_rows(frame.sparse.to_coo())
+    if not all(map(is_number_type, dtypes)):
+        return None
+    if len(dtypes) == 1 and isinstance(dtypes.pop(), np.dtype):
         return frame.to_numpy()
-    values = np.empty(frame.shape, order="F")
-    for position, (name, column) in enumerate(frame.items()):
-        if column.dtype.kind in "mMc" or isinstance(column.dtype, pd.CategoricalDtype):
-            raise ValueError(
-                f"Column {name!r} of X has type {column.dtype}. Convert it to real numbers, or "
-                "to dummies with pandas.get_dummies."
-            )
-        try:
-            values[:, position] = column.to_numpy(dtype=np.float64, na_value=np.nan)
-        except ValueError:
-            text = column[pd.to_numeric(column, errors="coerce").isna() & column.notna()]
-            raise ValueError(
-                f"Column {name!r} of X holds text such as {listing(text.unique()[:3])}. Convert "
-                "it to numbers, or to dummies with pandas.get_dummies."
-            ) from None
-    return values
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _frame_values(frame: pd.DataFrame) -> Matrix:
+    if (values := numeric_values(frame)) is not None:
+        return values
+    return np.array([as_numbers(column, None) for _, column in frame.items()], np.float64).T
+
+
+def _array_values(values: Array) -> Array:
+    """An array of objects or text, which has no names for levels to attach to."""
+    try:
+        return np.where(pd.isna(values), np.nan, values.astype(object)).astype(np.float64)
+    except ValueError as error:
+        raise ValueError(
+            f"X is an array that holds text ({error}). Pass a DataFrame, whose text columns are "
+            "read as factors."
+        ) from None
 
 
 def check_finite(values: Matrix, columns: Columns, row_numbers: Array | None = None) -> None:
@@ -90,9 +103,9 @@ def check_finite(values: Matrix, columns: Columns, row_numbers: Array | None = N
     first, *others = np.unique(positions)
     rows = rows[positions == first]
     fault = "NaN" if np.isnan(values[rows[0], first]) else "infinity"
-    where = counted("row", rows if row_numbers is None else row_numbers[rows])
+    where = counted("row", rows if row_numbers is None else np.unique(row_numbers[rows]))
     also = f" (and NaN or infinity in {columns.describe(others)})" if others else ""
     raise ValueError(
         f"X contains {fault} in {columns.describe([first])}, {where}{also}. "
-        "Drop those rows or fill the values in."
+        'Fill the values in or drop those rows; missing="drop" drops those with NaN when fitting.'
     )

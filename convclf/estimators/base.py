@@ -10,6 +10,7 @@ from sklearn.exceptions import NotFittedError
 from ..arrays import Array, Matrix
 from ..columns import Columns, counted
 from ..design import check_finite, read_matrix
+from ..design.reading import check_frame
 
 
 class Estimator(BaseEstimator):
@@ -20,8 +21,10 @@ class Estimator(BaseEstimator):
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         self._columns, self.n_features_in_ = columns, columns.count
-        if columns.names is not None and all(isinstance(name, str) for name in columns.names):
-            self.feature_names_in_ = np.array(columns.names, dtype=object)
+        if columns.names is not None:
+            self.column_names_, self.n_features_in_ = columns.names, len(columns.variables)
+            if all(isinstance(name, str) for name in columns.variables):
+                self.feature_names_in_ = np.array(list(columns.variables), dtype=object)
         for name, value in fitted.items():
             setattr(self, name, value)
 
@@ -29,11 +32,24 @@ class Estimator(BaseEstimator):
         """The values of new rows. Columns are matched by name, if both sides have names."""
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        names = self._columns.names
-        if isinstance(X, pd.DataFrame) and names is not None and tuple(X.columns) != names:
-            if missing := [name for name in names if name not in X.columns]:
-                raise ValueError(f"X lacks the {counted('column', missing)} that the fit used.")
-            X = X.loc[:, list(names)]
+        fitted = self._columns
+        if isinstance(X, pd.Series):
+            X = X.to_frame()
+        if isinstance(X, pd.DataFrame) and fitted.names is not None:
+            if tuple(X.columns) != (names := tuple(fitted.variables)):
+                if missing := [name for name in names if name not in X.columns]:
+                    raise ValueError(f"X lacks the {counted('column', missing)} that the fit used.")
+                X = X.loc[:, list(names)]
+            if fitted.encoding is not None:
+                check_frame(X)
+                values = fitted.encoding.encode(X)
+                check_finite(values, fitted)
+                return values
+        elif fitted.encoding is not None:
+            raise ValueError(
+                f"This {type(self).__name__} encodes its columns by name, so X must be a DataFrame "
+                f"with the {counted('column', fitted.variables)}."
+            )
         values, columns = read_matrix(X)
         if columns.count != self.n_features_in_:
             raise ValueError(

@@ -6,7 +6,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import Design
+from ..inputs import Inputs, offset_from
 from ..losses import Loss
+from ..observations import Observations
 from ..problem import Problem
 from ..responses import read_numbers
 from ..solution import Solution
@@ -19,6 +21,8 @@ class LinearModel(Estimator):
     coef_: Array
     intercept_: Any
     solution_: Solution
+    formula: str | None = None
+    missing: str = "raise"
 
     def __init__(
         self,
@@ -28,12 +32,16 @@ class LinearModel(Estimator):
         standardize: bool = True,
         fit_intercept: bool = True,
         solver: Any = "auto",
+        formula: str | None = None,
+        missing: str = "raise",
     ) -> None:
         self.penalty = penalty
         self.constraints = constraints
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.solver = solver
+        self.formula = formula
+        self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -46,28 +54,51 @@ class LinearModel(Estimator):
     def _penalty(self, y: Any, sample_weight: Any) -> Any:
         return self.penalty
 
-    def problem(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Problem:
-        """The problem that `fit` would solve."""
+    def problem(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+        cluster: Any = None,
+    ) -> Problem:
+        """The problem that `fit` would solve. A `cluster` column is kept out of the predictors."""
+        options = {"formula": self.formula, "missing": self.missing}
+        inputs = Inputs.gather(
+            X, y, sample_weight, offset, trials=trials, cluster=cluster, **options
+        )
         return Problem(
-            X,
-            y,
-            self._loss(y, sample_weight),
-            self._penalty(y, sample_weight),
+            inputs,
+            None,
+            self._loss(inputs.y, inputs.weights),
+            self._penalty(inputs.y, inputs.weights),
             self.constraints,
             intercept=self.fit_intercept,
-            sample_weight=sample_weight,
-            offset=offset,
             standardize=self.standardize,
         )
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        problem = self.problem(X, y, sample_weight, offset)
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+    ) -> Self:
+        """Any of the arguments after X may name a column of it. With `trials`, y counts successes."""
+        problem = self.problem(X, y, sample_weight, offset, trials=trials)
         return self._keep(problem, problem.solve(self.solver))
 
     def _keep(self, problem: Problem, solution: Solution) -> Self:
-        fitted = self._fitted(problem, solution)
-        self._store(problem.data.columns, _had_offset=problem.data.offset is not None, **fitted)
+        self._store_linear(problem.data, **self._fitted(problem, solution))
         return self
+
+    def _store_linear(self, data: Observations, **fitted: Any) -> None:
+        origin = {"_had_offset": data.offset is not None, "_offsets": data.offsets}
+        self._store(data.columns, **origin | {"n_dropped_": data.n_dropped} | fitted)
 
     def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         """The fitted attributes."""
