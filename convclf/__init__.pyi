@@ -1,4 +1,5 @@
 from . import losses as losses
+from . import plots as plots
 from . import roots as roots
 from . import solvers as solvers
 from .certificate import Certificate as Certificate
@@ -44,6 +45,7 @@ from .penalties import Penalty as Penalty
 from .penalties import Ridge as Ridge
 from .problem import Problem as Problem
 from .remedies import compare_penalties as compare_penalties
+from .selection.cross_validation import CrossValidated as CrossValidated
 from .selection.subsets import SubsetSelection as SubsetSelection
 from .solution import Solution as Solution
 from .solvers.path import Path as Path

@@ -71,7 +71,8 @@ def margin_gap(shortfall: Array, duals: Array, caps: Array, radius: float) -> tu
 
 def diagonal_decrease(residual: Array, curvature: Array, radius: float) -> float:
     """The gain from moving each parameter alone; one without curvature may move about `radius`."""
-    return float(residual @ (residual / (2 * curvature + np.abs(residual) / radius + 1e-300)))
+    stiffness = np.maximum(2 * curvature, np.abs(residual) / radius + 1e-300)
+    return float(residual @ (residual / stiffness))
 
 
 def _decreases(

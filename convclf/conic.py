@@ -17,6 +17,7 @@ TIGHT_OPTIONS: dict[str, dict[str, Any]] = {
     "HIGHS": {
         "primal_feasibility_tolerance": 1e-10,
         "dual_feasibility_tolerance": 1e-10,
+        "qp_regularization_value": 1e-12,
         "qp_iteration_limit": 50_000,
     },
 }

@@ -25,6 +25,7 @@ from .threads import serial_blas
 
 if TYPE_CHECKING:
     from .solvers import Solver
+    from .solvers.path import Path
 
 
 class Problem:
@@ -127,6 +128,23 @@ class Problem:
 
         return solve(self, solver, tol, max_iter)
 
+    def path(
+        self,
+        lams: Any = None,
+        *,
+        n_lams: int = 100,
+        ratio: float | None = None,
+        tol: float = 1e-6,
+        solver: "str | Solver" = "auto",
+    ) -> "Path":
+        """A certified fit at each of `lams`, which replace the penalty's own `lam`.
+
+        By default they are `n_lams` values from the largest useful lambda down to `ratio` times it.
+        """
+        from .solvers.path import solve_path
+
+        return solve_path(self, lams, n_lams=n_lams, ratio=ratio, tol=tol, solver=solver)
+
     def _read_answer(self, coef: Any, intercept: Any) -> tuple[Array, Array]:
         coef, intercept = np.asarray(coef, dtype=float), np.asarray(intercept, dtype=float)
         coef_shape, intercept_shape = self.statement.coef_shape, self.statement.intercept_shape
@@ -152,9 +170,12 @@ class Problem:
         """The mean loss plus the penalty, whether or not `constraints` hold."""
         coef, intercept = self._read_answer(coef, intercept)
         data, statement = self.data, self.statement
-        scores = self._scores(Design(data.values).dot(coef), intercept)
         coded = (c.value(coef.ravel()) for c in statement.conditions if isinstance(c, CvxpyCode))
         penalty = statement.terms.value(coef.ravel()) + sum(coded)
+        if statement.firth:
+            point = self.scaled.risk.evaluate(self.coordinates.from_user(coef, intercept))
+            return self.coordinates.objective_to_user(point.value) + penalty
+        scores = self._scores(Design(data.values).dot(coef), intercept)
         return self.loss.mean(data.response.target, scores, data.weights) + penalty
 
     def certify(
@@ -181,9 +202,10 @@ class Problem:
         import cvxpy as cp
 
         data, statement = self.data, self.statement
-        if not (self.loss.has_conic_form and statement.terms.is_convex):
-            what = "a bridge with q < 1" if self.loss.has_conic_form else f"the loss {self.loss!r}"
-            raise ValueError(f"cvxpy cannot state {what} exactly. Use solve() instead.")
+        if not self.loss.has_conic_form:
+            raise ValueError(f"cvxpy cannot state the loss {self.loss!r} exactly. Use solve().")
+        if not statement.is_convex:
+            raise ValueError(f"cvxpy cannot state {self.penalty!r}: it is not convex. Use solve().")
         coef = cp.Variable(statement.coef_shape, name="coef")
         intercept = cp.Variable(statement.intercept_shape, name="intercept")
         if not self.intercept or isinstance(self.loss, Discriminant):

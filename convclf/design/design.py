@@ -14,6 +14,7 @@ from .blocks import Block, ScaledBlock, Scaling, SparseBlock
 
 # A block stays in cache between the products of one pass, yet outlasts a handover between threads.
 BLOCK_ENTRIES = 320_000
+FEWEST_ROWS = 256
 # Up to this size a scaled copy is cheaper than scaling inside every product.
 COPIED_ENTRIES = 300_000
 
@@ -58,7 +59,7 @@ class Design:
     def _slices(self, width: int) -> list[slice]:
         n_rows, n_columns = self.shape
         # A wide pass returns a width-square matrix, which only a tall enough block repays.
-        fewest = max(256, min(3 * width, n_rows // 16))
+        fewest = max(FEWEST_ROWS, min(3 * width, n_rows // 16))
         width = max(width, self.entries // n_rows, n_columns if self._rewrites_blocks else 1)
         # Each block returns a column's worth of results, which must not outweigh its own rows.
         entries = max(BLOCK_ENTRIES, 16 * n_columns)
