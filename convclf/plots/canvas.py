@@ -1,0 +1,93 @@
+"""What the plots share: the Axes, literal text, the classes' colours and markers, and legends."""
+
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from ..arrays import Array
+from ..responses import as_rows
+
+MARKERS = "o^sDvPX<>p*"
+GUIDE: dict[str, Any] = {"color": "0.55", "linewidth": 0.8, "zorder": 1}
+
+
+def axes(ax: Axes | None, height: float = 4.8) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # it chooses a back end, which a user's own Axes do not need
+
+    return pyplot.subplots(figsize=(7.2, height), layout="constrained")[1]
+
+
+def literal(name: Any, most: int = 40) -> str:
+    """A user's name as text that matplotlib shows unchanged, shortened in the middle if long.
+
+    The protection is in the string, so that it survives the user's own call of `ax.legend()`.
+    """
+    text = " ".join(str(name).splitlines())
+    if len(text) > most:
+        text = f"{text[: most // 2]}…{text[-((most - 1) // 2) :]}"
+    if matplotlib.rcParams["text.parse_math"]:
+        text = text.replace("$", r"\$")
+    # Legends skip labels that are empty or start with an underscore.
+    return f" {text}" if text[:1] in ("", "_") else text
+
+
+def palette(count: int) -> list[Any]:
+    """Distinct colours: the style's own, if it has enough."""
+    cycle = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", [])
+    if count <= len(cycle):
+        return cycle[:count]
+    if count <= 20:
+        pairs = matplotlib.colormaps["tab20"](np.arange(20))
+        return list(np.vstack([pairs[::2], pairs[1::2]])[:count])
+    return list(matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
+
+
+def class_codes(y: Any, n_rows: int, known: Any = ()) -> tuple[Array, pd.Index]:
+    """Each row's position among the classes: those `known`, then any others of y in order."""
+    labels = pd.Categorical(as_rows(y, n_rows, "y")).remove_unused_categories()
+    if labels.isna().any():
+        raise ValueError("y has missing labels. Drop those rows from X and y.")
+    classes = pd.Index([*known, *labels.categories], dtype=object).unique()
+    return classes.get_indexer(labels.categories.astype(object))[labels.codes], classes
+
+
+def scatter_classes(ax: Axes, points: Array, codes: Array, classes: Any) -> None:
+    """One labelled collection a class. Markers differ too, for print and for colour blindness."""
+    crowded = len(points) > 1000
+    for code, colour in enumerate(palette(len(classes))):
+        if (codes == code).any():
+            ax.scatter(
+                *points[codes == code].T,
+                s=7 if crowded else 20,
+                color=colour,
+                marker=MARKERS[code % len(MARKERS)],
+                alpha=0.5 if crowded else 0.8,
+                linewidths=0,
+                label=literal(classes[code]),
+                rasterized=len(points) > 10_000,
+                zorder=2,
+            )
+
+
+def jitter(count: int, reach: float) -> Array:
+    """Offsets within the reach, by the golden ratio: even, and the same in every call."""
+    return reach * (2 * ((0.5 + np.arange(count) * (5**0.5 - 1) / 2) % 1) - 1)
+
+
+def legend(ax: Axes, *, beside: bool = False, place: Any = "best") -> None:
+    """Of everything labelled so far; beside the Axes if it is too long to fit among the data."""
+    count = len(ax.get_legend_handles_labels()[0])
+    if beside or count > 7:
+        side = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+        ax.legend(fontsize="small", frameon=False, ncols=-(-count // 20), **side)
+    elif count:
+        ax.legend(fontsize="small", loc=place)
+
+
+def size_in_points(ax: Axes) -> Array:
+    return ax.bbox.size * 72 / ax.figure.dpi
