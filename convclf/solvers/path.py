@@ -1,7 +1,7 @@
 """One problem at many lambdas: solved from the largest down, and certified at each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,18 +11,24 @@ from scipy import sparse
 
 from ..arrays import Array, Matrix
 from ..certificate import Certificate
+from ..coordinates import Coordinates
 from ..design import Design, check_finite, read_matrix
 from ..errors import ConvergenceError
 from ..parameters import check_number
+from ..penalties import Bridge, ElasticNet, Lasso, Ridge
 from ..threads import serial_blas
-from .base import Solver
-from .dispatch import solve
+from .base import Progress, Solver
+from .continuation import Answer, can_follow, follow
+from .dispatch import _warn_of_aliasing, solve
 from .path_grid import NullFit, lambda_grid, penalty_at
+from .prox_newton import ProxNewton
 
 if TYPE_CHECKING:
     from ..problem import Problem
 
 __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
+
+PROPORTIONAL = Lasso, Ridge, ElasticNet, Bridge
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +120,7 @@ def solve_path(
         null = NullFit(problem)
         lams = null.grid(n_lams, ratio) if lams is None else _read_lams(lams)
         rising, place = np.unique(lams, return_inverse=True)
-        found = list(_one_by_one(null.unit, rising[::-1], tol, solver))[::-1]
+        found = list(_fits(null, rising[::-1], tol, solver))[::-1]
     fits, statement = [found[k] for k in place], null.unit.statement
     positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
     starts = np.cumsum([0, *map(len, values)])
@@ -123,7 +129,7 @@ def solve_path(
         intercepts=np.array(intercepts),
         objectives=np.array(objectives),
         certificates=certificates,
-        status="optimal" if statement.terms.is_convex else "local",
+        status="optimal" if statement.is_convex else "local",
         names=problem.data.columns.names or tuple(range(problem.data.columns.count)),
         classes=problem.classes,
         coef_shape=statement.coef_shape,
@@ -141,11 +147,42 @@ def _read_lams(lams: Any) -> Array:
     return np.array([check_number("Each of lams", lam) for lam in given.tolist()])
 
 
+def _fits(null: NullFit, lams: Array, tolerance: float, solver: str | Solver) -> Iterator[Fit]:
+    """Continuation takes the lambdas that it can, and the rest are solved one by one."""
+    unit, count, start = null.unit, 0, None
+    # A user's own penalty need not be proportional to its lam.
+    is_proportional = all(type(p) in PROPORTIONAL for p in unit.penalty.summands())  # type: ignore[union-attr]
+    if solver in ("auto", ProxNewton.name) and is_proportional and can_follow(unit.scaled):
+        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            steps = follow(unit.scaled, lams[lams > 0], null.iterate.params, Progress(tolerance))
+            for answer in steps:
+                count += 1
+                yield _to_user(unit.coordinates, answer, tolerance)
+        if count:
+            _warn_of_aliasing(unit)
+            start = answer.on_all_columns(unit.scaled.risk)
+    yield from _one_by_one(unit, lams[count:], tolerance, solver, start)
+
+
+def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:
+    """Through the working set's columns alone, since X may have far more."""
+    scaling, width = coordinates.scaling, coordinates.statement.n_scores
+    if len(answer.columns) < scaling.width:
+        scaling = scaling.select(answer.columns)
+        coordinates = replace(coordinates, scaling=scaling)
+    coef, intercept = coordinates.to_user(answer.params)
+    values = coef[scaling.kept].ravel()
+    used = np.flatnonzero(values)
+    positions = (width * scaling.kept[used // width] + used % width).astype(np.int32)
+    objective = coordinates.objective_to_user(answer.objective)
+    certificate = Certificate(answer.certificate, "KKT residual", tolerance)
+    return Fit(positions, values[used], intercept, objective, certificate)
+
+
 def _one_by_one(
-    unit: "Problem", lams: Array, tolerance: float, solver: str | Solver
+    unit: "Problem", lams: Array, tolerance: float, solver: str | Solver, start: Array | None
 ) -> Iterator[Fit]:
     """Each lambda as a problem of its own, started from the last one's answer."""
-    start = None
     for lam in lams.tolist():
         problem = unit.with_penalty(penalty_at(unit.penalty, lam))
         try:

@@ -1,4 +1,4 @@
-"""Coordinate descent on a quadratic plus `Terms`: the one loop that has to be compiled."""
+"""Coordinate descent on a quadratic plus a penalty, through its Hessian or through its rows."""
 
 import math
 
@@ -7,6 +7,10 @@ import numpy as np
 from ..arrays import Array
 from ..jit import Kernel
 from ..terms import Terms
+
+MOST_ROW_SWEEPS = 200
+# Any factor below 2 still descends, and overshooting speeds up the slowest directions.
+OVER_RELAXATION = 1.3
 
 
 def _shrink(pull: float, l1: float) -> float:
@@ -102,7 +106,49 @@ def _sweep(
     return first_change
 
 
+def _sweep_rows(
+    params: Array,
+    gradient: Array,
+    l1: Array,
+    l2: Array,
+    limits: Array,
+    starts: Array,
+    rows: Array,
+    values: Array,
+    means: Array,
+    diagonal: Array,
+    members: Array,
+    n_rows: int,
+    accuracy: float,
+    enough: float,
+) -> None:
+    """The Hessian is A'A - outer(means, means) + diag(l2), for A in compressed columns."""
+    scores, moved, shift = np.zeros(n_rows), np.zeros(len(params)), 0.0
+    for sweep in range(MOST_ROW_SWEEPS):
+        change = 0.0
+        for j in members:
+            slope = gradient[j] + l2[j] * moved[j] - means[j] * shift
+            for k in range(starts[j], starts[j + 1]):
+                slope += values[k] * scores[rows[k]]
+            stiffness = diagonal[j] / OVER_RELAXATION
+            new = _shrink(stiffness * params[j] - slope, l1[j]) / stiffness
+            new = min(max(new, limits[0, j]), limits[1, j])
+            move = new - params[j]
+            if move != 0:
+                params[j] = new
+                moved[j] += move
+                shift += means[j] * move
+                change += stiffness * move * move
+                for k in range(starts[j], starts[j + 1]):
+                    scores[rows[k]] += move * values[k]
+        if sweep == 0:
+            enough = max(enough, accuracy * change)
+        if change <= enough:
+            break
+
+
 _sweeps = Kernel(_sweep, _shrink, _balance_powers, _group_norm)
+sweep_rows = Kernel(_sweep_rows, _shrink)
 
 
 class Sweeper:

@@ -1,0 +1,171 @@
+"""Lasso, ridge and their sums at falling lambdas: screen the columns, fit, and verify.
+
+A window of lambdas is solved on the columns that the extrapolated gradient marks as likely. One
+product with all of X then checks every other column at all of those lambdas. A lambda at which any
+is pulled off zero is solved again in the next window, with that column in it.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..design.held import HeldColumns
+from ..losses import Multinomial
+from ..risks import Risk, ScalarRisk, VectorRisk
+from ..scaled import ScaledProblem
+from .base import Progress
+from .working_set import Solved, Stalled, Station, Thresholds, WorkingSet, extrapolate
+
+FEW_PARAMETERS = 64
+# Lambda falls by at most the first factor between fits, and by the second within a window.
+STRIDE, WINDOW, MOST_IN_WINDOW = 0.7, 0.6, 10
+STEPPING_TOLERANCE = 1e-3
+
+
+class Answer(NamedTuple):
+    columns: Array  # of the design
+    params: Array  # of those columns
+    objective: float
+    certificate: float
+
+    def on_all_columns(self, risk: Risk) -> Array:
+        params = np.zeros(risk.size)
+        params[risk.positions(self.columns)] = self.params
+        return params
+
+
+def can_follow(problem: ScaledProblem) -> bool:
+    risk, terms = problem.risk, problem.terms
+    is_symmetric = type(risk) is VectorRisk and risk.centred is not None
+    if not (type(risk) is ScalarRisk or (is_symmetric and isinstance(risk.loss, Multinomial))):
+        return False
+    is_plain = terms.group is None and not terms.other_powers and not problem.conditions
+    return is_plain and risk.loss.smooth and bool(terms.penalised.any())
+
+
+def follow(
+    problem: ScaledProblem, lams: Array, start: Array, progress: Progress
+) -> Iterator[Answer]:
+    """Certified answers for `lams` times the problem's terms, in order, until a step stalls.
+
+    `lams` are positive and falling. `start` is a guess at the answer for a large lambda.
+    """
+    try:
+        yield from Continuation(problem, lams, start, progress).answers()
+    except Stalled:
+        return
+
+
+def _with_stepping_stones(top: float, lams: Array) -> list[tuple[float, bool]]:
+    """Each lambda and whether it was asked for. Short strides keep working sets small."""
+    stops = []
+    for lam in lams.tolist():
+        if lam < STRIDE * top:
+            count = int(np.log(lam / top) / np.log(STRIDE)) + 1
+            stops += [(stone, False) for stone in np.geomspace(top, lam, count + 1)[1:-1].tolist()]
+        stops.append((lam, True))
+        top = min(top, lam)
+    return stops
+
+
+class Continuation:
+    def __init__(
+        self, problem: ScaledProblem, lams: Array, start: Array, progress: Progress
+    ) -> None:
+        self.problem, self.progress = problem, progress
+        self.thresholds = Thresholds(problem.terms)
+        gradient = problem.risk.evaluate(start).gradient
+        top = float(self.thresholds(gradient).max())
+        self.stops = _with_stepping_stones(top, lams)
+        self.recent = [Station(top, start, gradient)]  # on all columns
+        self.held: HeldColumns | None = None
+        # Fits that failed their check, by stop: the parameters' positions and their values.
+        self.again: dict[int, tuple[Array, Array]] = {}
+        self.missed = np.zeros(problem.risk.size, dtype=bool)
+
+    def answers(self) -> Iterator[Answer]:
+        wanted = [k for k, (_, is_wanted) in enumerate(self.stops) if is_wanted][::-1]
+        ready: dict[int, Answer] = {}
+        position = 0
+        while wanted:
+            window = self._window(position)
+            working = self._screen(self.stops[window[-1] if window else -1][0])
+            is_whole = len(working.positions) == self.problem.risk.size
+            window = range(position, len(self.stops)) if is_whole else window
+            position, fits = window.stop, self._fit(working, window)
+            for k, fit in fits if is_whole else self._verify(working, dict(fits), window):
+                ready[k] = Answer(working.held.index, fit.point.params, *fit[1:])
+                while wanted and wanted[-1] in ready:
+                    yield ready.pop(wanted.pop())
+
+    def _window(self, first: int) -> range:
+        last, lowest = min(first + MOST_IN_WINDOW, len(self.stops)), WINDOW * self.recent[-1].lam
+        far = (k for k in range(first + 1, last) if self.stops[k][0] < lowest)
+        return range(first, next(far, last))
+
+    def _screen(self, lam: float) -> WorkingSet:
+        risk, last = self.problem.risk, self.recent[-1]
+        chosen = self.thresholds.always | self.missed
+        for station in self.recent[-2:]:
+            chosen |= station.params != 0
+        for positions, params in self.again.values():
+            chosen[positions[params != 0]] = True
+        urgency = self.thresholds(extrapolate(self.recent, lam).gradient)
+        urgency = np.maximum(urgency / 0.85, self.thresholds(last.gradient)) * ~chosen
+        chosen[_most_urgent(urgency, lam, 2 * int(chosen.sum()) + 200)] = True
+        columns, width = risk.columns_of(chosen), risk.design.shape[1]
+        # Past this share, a copy of the columns takes more memory than its speed is worth.
+        if (
+            width <= FEW_PARAMETERS
+            or len(columns) > (0.6 if risk.design.is_sparse else 0.3) * width
+        ):
+            columns = np.arange(width)
+        earlier, self.held = None if risk.design.is_sparse else self.held, None
+        self.held = HeldColumns(risk.design, columns if len(columns) else np.arange(1), earlier)
+        return WorkingSet(self.problem, self.held, self.progress)
+
+    def _fit(self, working: WorkingSet, window: range) -> Iterator[tuple[int, Solved]]:
+        tolerance, positions = self.progress.tolerance, working.positions
+        for k, (used, values) in sorted(self.again.items()):
+            params = np.zeros(self.problem.risk.size)
+            params[used] = values
+            yield k, working.solve(self.stops[k][0], working.evaluate(params[positions]), tolerance)
+        recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in self.recent]
+        for k in window:
+            lam, is_wanted = self.stops[k]
+            point = working.evaluate(working.predict(recent[-2:], lam))
+            fit = working.solve(lam, point, tolerance if is_wanted else STEPPING_TOLERANCE)
+            recent = [recent[-1], Station(lam, fit.point.params, fit.point.gradient)]
+            yield k, fit
+
+    def _verify(
+        self, working: WorkingSet, fits: dict[int, Solved], window: range
+    ) -> Iterator[tuple[int, Solved]]:
+        risk, positions = self.problem.risk, working.positions
+        slopes = np.vstack([fit.point.slopes for fit in fits.values()])
+        products = risk.design.transpose_dot(slopes.T).reshape(-1, len(fits), risk.n_scores)
+        self.again, self.missed[:] = {}, False
+        self.recent = [self.recent[-1]] if window else self.recent
+        for number, (k, fit) in enumerate(fits.items()):
+            (lam, is_wanted), gradient = self.stops[k], products[:, number].ravel()
+            urgency = self.thresholds(gradient)
+            urgency[positions] = 0.0
+            if urgency.max() > lam:
+                self.missed[_most_urgent(urgency, lam, len(positions) + 200)] = True
+                if is_wanted:
+                    self.again[k] = positions, fit.point.params
+            if k in window[-2:]:
+                params = np.zeros(risk.size)
+                params[positions] = fit.point.params
+                self.recent.append(Station(lam, params, gradient.copy()))
+            if k not in self.again:
+                yield k, fit
+        if self.again and not window:  # nothing leaves the set, so the repairs must end
+            self.missed[positions] = True
+
+
+def _most_urgent(urgency: Array, lam: float, most: int) -> Array:
+    pulled = np.flatnonzero(urgency > lam)
+    return pulled if len(pulled) <= most else pulled[np.argpartition(-urgency[pulled], most)[:most]]

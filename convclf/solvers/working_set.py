@@ -1,0 +1,216 @@
+"""Proximal Newton for one lambda after another on a fixed set of columns.
+
+Each lambda starts from a secant prediction, and keeps the last one's model for as long as the
+extra steps cost less than a new model would. Only parameters that are non-zero, or nearly pulled
+off zero, enter a model. The loop ends on the problem's certificate, not on a small step.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..certificate import CHEAP_HESSIAN
+from ..design import Block
+from ..design.held import HeldColumns
+from ..scaled import ScaledProblem
+from ..terms import Terms
+from .base import Progress
+from .kept_models import GramModel, PairWeights, RowWeights, SparseModel
+
+MOST_STEPS = 100
+LARGEST_GRAM = 3000
+# In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
+ENTRY_COST, STEP_COST = 20, 4e6
+
+
+class Stalled(Exception):
+    """The working set has grown too large for a kept model, or the steps make no progress."""
+
+
+class Station(NamedTuple):
+    """A point of the path, and the gradient of the loss there."""
+
+    lam: float
+    params: Array
+    gradient: Array
+
+
+class Evaluation(NamedTuple):
+    params: Array
+    value: float
+    gradient: Array
+    slopes: Array  # by row, times the row's share
+    curvature: Array
+
+
+class Solved(NamedTuple):
+    point: Evaluation
+    objective: float
+    certificate: float
+
+
+class Thresholds:
+    """The lambda below which a gradient pulls each parameter off zero."""
+
+    def __init__(self, terms: Terms) -> None:
+        self.always = terms.l1 == 0
+        self.inverse = np.divide(1.0, terms.l1, out=np.zeros(terms.size), where=~self.always)
+        self.open = None if terms.bounds is None else (terms.bounds[0] < 0, terms.bounds[1] > 0)
+
+    def __call__(self, gradient: Array) -> Array:
+        pull = np.abs(gradient)
+        if self.open is not None:
+            pull *= np.where(gradient > 0, *self.open)
+        pull *= self.inverse
+        return pull
+
+
+def extrapolate(recent: Sequence[Station], lam: float) -> Station:
+    """Along the line through the first and the last station, but not absurdly far."""
+    early, late = recent[0], recent[-1]
+    length = min((late.lam - lam) / (early.lam - late.lam), 3.0) if early.lam > late.lam else 0.0
+    params = late.params + length * (late.params - early.params)
+    return Station(lam, params, late.gradient + length * (late.gradient - early.gradient))
+
+
+class WorkingSet:
+    """`problem` is at lambda = 1, and its parameters outside `held` stay at zero."""
+
+    def __init__(self, problem: ScaledProblem, held: HeldColumns, progress: Progress) -> None:
+        self.problem, self.held, self.progress = problem, held, progress
+        self.positions = problem.risk.positions(held.index)
+        self.terms = problem.terms.take(self.positions)
+        self.thresholds = Thresholds(self.terms)
+        self.has_ridge = bool(self.terms.l2.any())
+        self.model: GramModel | SparseModel | None = None
+        self.step_cost = STEP_COST + ENTRY_COST * held.design.entries * problem.risk.n_scores**0.5
+        self.spent = 0.0  # on steps that a new model might have saved
+
+    def evaluate(self, params: Array) -> Evaluation:
+        risk = self.problem.risk
+        coef = params if risk.n_scores == 1 else params.reshape(-1, risk.n_scores)
+
+        def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Any, ...]:
+            scores = block.dot(coef)
+            local = risk.loss.derivatives(target, scores if offset is None else scores + offset)
+            slopes = shares * local.slope.T
+            gradient = block.transpose_dot(slopes.T)
+            return shares @ local.value, gradient, [slopes], [local.curvature.T]
+
+        value, gradient, *by_row = self.held.reduce(work, risk.target, risk.shares, risk.offset)
+        slopes, curvature = (p[0] if len(p) == 1 else np.concatenate(p, axis=-1) for p in by_row)
+        return Evaluation(params, value, gradient.ravel(), slopes, curvature.T)
+
+    def _penalty(self, params: Array, lam: float) -> float:
+        ridge = self.terms.l2 @ (params * params) / 2 if self.has_ridge else 0.0
+        return lam * (self.terms.l1 @ np.abs(params) + ridge)
+
+    def _rebuild(self, point: Evaluation, lam: float) -> None:
+        risk: Any = self.problem.risk
+        design, size = self.held.design, len(point.params)
+        urgency = self.thresholds(point.gradient)
+        urgency[self.thresholds.always | (point.params != 0)] = np.inf
+        n_moving = int(np.count_nonzero(urgency > lam))
+        count = n_moving + n_moving // 4 + 16
+        count = size if count > 0.8 * size else count
+        entries = np.sort(np.argpartition(-urgency, count - 1)[:count])
+        terms, self.model = self.terms * lam, None
+        if risk.n_scores == 1:
+            weights = RowWeights(risk.shares, point.curvature)
+        else:
+            weights = PairWeights(
+                risk.shares, point.curvature, risk.centred[self.held.index], count
+            )
+        may_sweep = design.is_sparse and design.scaling.mixed is None and risk.n_scores == 1  # type: ignore[union-attr]
+        # Past this point one factorisation costs more than a hundred sweeps.
+        is_large = count > LARGEST_GRAM or count**2 > 4000 * design.entries / size
+        if may_sweep and n_moving > CHEAP_HESSIAN and is_large:
+            self.model = SparseModel(self.held, weights, entries, terms)
+        elif count <= min(LARGEST_GRAM, max(2 * point.slopes.size, CHEAP_HESSIAN)):
+            self.model = GramModel(self.held, weights, entries, terms, point.params)
+        else:
+            raise Stalled
+        self.outside = np.ones(size)
+        self.outside[entries] = 0.0
+        self.model_lam, self.spent, self.stretch = lam, 0.0, 1.0
+
+    def _step(self, at: Station | Evaluation, lam: float, enough: float) -> tuple[float, Array]:
+        """The model's curvature is stretched to match the loss's on average."""
+        assert self.model is not None
+        gradient, stretch = at.gradient, self.stretch
+        if self.has_ridge:
+            gradient = gradient + lam * self.terms.l2 * at.params
+        l1 = lam / stretch * self.terms.l1
+        promised, goal = self.model.minimise(at.params, gradient / stretch, l1, enough / stretch**2)
+        return promised * stretch**2, goal
+
+    def predict(self, recent: Sequence[Station], lam: float) -> Array:
+        """The secant misses parameters that join or leave, and a model, if there is one, adds them."""
+        guess, last = extrapolate(recent, lam), recent[-1].params
+        crossed = (guess.params * last <= 0) & ~self.thresholds.always
+        if self.model is None or (self.outside @ np.abs(guess.params)):
+            return self.terms.clip(np.where(crossed, 0.0, guess.params))
+        return self._step(guess._replace(params=self.terms.clip(guess.params)), lam, 0.0)[1]
+
+    def solve(self, lam: float, point: Evaluation, tolerance: float) -> Solved:
+        objective = point.value + self._penalty(point.params, lam)
+        previous, is_fresh = np.inf, False
+        for _ in range(MOST_STEPS):
+            if not (is_fresh or self._can_keep(point, lam)):
+                self._rebuild(point, lam)
+                is_fresh, previous = True, np.inf
+            assert self.model is not None
+            floor, self.stretch = (
+                (1.0, 1.0) if is_fresh else self.model.weights.drift(point.curvature)
+            )
+            if self.has_ridge:
+                floor = min(floor, lam / self.model_lam)
+            magnitude = self.problem.magnitude(objective)
+            # Half, since the loss is not quite the quadratic that the certificate takes it for.
+            enough = floor * tolerance / 2 * magnitude
+            promised, goal = self._step(point, lam, enough)
+            if promised <= enough and floor > 0:
+                return Solved(point, objective, promised / floor / magnitude)
+            if not is_fresh:
+                self.spent += self.step_cost
+                rate = promised / previous
+                remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
+                if floor == 0 or remaining * self.step_cost > self.model.cost + self.step_cost * 2:
+                    self.spent = np.inf
+            found = self._search(point, objective, goal, lam)
+            if self.progress.exhausted or (found is None and is_fresh):
+                break
+            if found is None:
+                self.spent = np.inf
+            point, objective = found or (point, objective)
+            previous, is_fresh = promised, False
+            self.progress.record(objective)
+        raise Stalled
+
+    def _can_keep(self, point: Evaluation, lam: float) -> bool:
+        if self.model is None:
+            return False
+        is_exact = self.problem.loss.quadratic and not (self.has_ridge and lam != self.model_lam)
+        if self.spent > (np.finfo(float).max if is_exact else self.model.cost):
+            return False
+        if len(self.model.entries) == len(point.params):
+            return True
+        pulled = (self.thresholds(point.gradient) > lam) | (point.params != 0)
+        return not self.outside @ pulled
+
+    def _search(
+        self, point: Evaluation, objective: float, goal: Array, lam: float
+    ) -> tuple[Evaluation, float] | None:
+        step = goal - point.params
+        slope = point.gradient @ step + self._penalty(goal, lam) - (objective - point.value)
+        # Where every probability has saturated there is no curvature, and the step is absurdly long.
+        length = min(1.0, 30 * (1 + np.abs(point.params).max()) / (np.abs(step).max() + 1e-300))
+        for _ in range(20):
+            trial = self.evaluate(goal if length == 1 else point.params + length * step)
+            value = trial.value + self._penalty(trial.params, lam)
+            if value <= objective * (1 + 1e-13) + 1e-4 * length * min(slope, 0.0):
+                return trial, value
+            length *= 0.4
+        return None
