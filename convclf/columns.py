@@ -33,6 +33,10 @@ def rows_where(mask: Array, row_numbers: Array | None = None) -> str:
     return counted("row", rows if row_numbers is None else np.unique(row_numbers[rows]))
 
 
+def is_blank(level: Any) -> bool:
+    return isinstance(level, str) and not level.strip()
+
+
 def check_spellings(what: str, levels: list[Any], codes: Array, rows: Array | None = None) -> None:
     """Refuse levels that differ only by case, spaces or the way Unicode composes a letter."""
     first_spelling: dict[str, int] = {}
@@ -109,6 +113,13 @@ class Columns:
         is_term = self.known_terms is not None and key in self.members
         return self.members[key] if is_term else [self.position(key)]
 
+    def for_each_column(self, given: Any) -> Any:
+        """A sequence with an entry for each term, repeated for each column; any other unchanged."""
+        if self.known_terms is None or not len(given) == len(self.members) < self.count:
+            return given
+        by_term = dict(zip(self.members, given, strict=True))
+        return [by_term[term] for term in self.terms]
+
     def spread(self, given: Any, default: float, what: str) -> Array:
         """One number a column, from None, a number, a sequence, or a dict or Series by name."""
         values = np.full(self.count, default)
@@ -120,10 +131,11 @@ class Columns:
         elif given is not None and np.ndim(given) == 0:
             values[:] = given
         elif given is not None:
+            given = self.for_each_column(given)
             if np.shape(given) != (self.count,):
                 raise ValueError(
                     f"{what} has shape {np.shape(given)}, but X has {self.count} columns. "
-                    "Give one value a column, or a dict by column name."
+                    "Give one value a column, or a dict by the name of a column or factor."
                 )
             values[:] = [default if value is None else value for value in given]
         if given is not None and np.isnan(values).any():

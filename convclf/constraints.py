@@ -81,7 +81,7 @@ def shrunk_terms(penalty: Any, constraints: Any) -> Callable[[Any], bool]:
 
 @dataclass(repr=False)
 class Bounds(Constraint):
-    """lower <= b_j <= upper. Each is a number, a sequence, a dict by column name, or None."""
+    """lower <= b_j <= upper. Each is a number, a sequence, a dict by column or factor, or None."""
 
     lower: Any = None
     upper: Any = None
@@ -100,8 +100,9 @@ class Bounds(Constraint):
 class Linear(Constraint):
     """lower <= A @ b <= upper; equal limits make an equality.
 
-    `A` is a matrix, one row, or a DataFrame or dict by column name. Where the coefficients have a
-    column for each class, the rows apply to each; or give A a column for each of `coef.ravel()`.
+    `A` is a matrix, one row, or a DataFrame or dict by column name, in which a factor stands for the
+    sum of its dummies. Where the coefficients have a column for each class, the rows apply to each;
+    or give A a column for each of `coef.ravel()`.
     """
 
     A: Any

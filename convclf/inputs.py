@@ -5,7 +5,8 @@ An estimator can then look at the real labels to choose its loss. A row that is 
 weight zero, so messages keep the user's row numbers.
 """
 
-from dataclasses import dataclass, replace
+import warnings
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any, Self
 
@@ -14,11 +15,16 @@ import pandas as pd
 from scipy import sparse
 
 from .arrays import Array
-from .columns import Columns, listing, rows_where
-from .design.formulas import Declared, Formula, Source
+from .columns import Columns, counted, listing, rows_where
+from .design.formulas import Formula
 from .design.reading import check_frame, read_matrix
-from .design.variables import missing_rows
+from .design.sources import Declared, Source
+from .design.variables import as_numbers, is_unnamed, missing_rows
 from .responses import as_rows, check_index, read_numbers, read_weights
+
+
+class DroppedRowsWarning(UserWarning):
+    """Reports the rows that missing="drop" left out."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,11 +75,14 @@ class Inputs:
         elif formula is None:
             X = frame.drop(columns=named) if named else frame
             check_frame(X)
+            _check_predictors(X, given["y"])
         else:
             check_frame(frame)
             formula = Formula.parse(formula, frame.columns, named)
             X = frame[formula.variables]
             offsets += _apply_formula(formula, frame, given)
+        if isinstance(getattr(given["y"], "dtype", None), pd.StringDtype):
+            given["y"] = given["y"].astype("category")  # hashed once, and not at every check
         n_dropped = _drop_missing(X, given) if missing == "drop" else 0
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0])
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
@@ -95,21 +104,44 @@ def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
     return frame[value]
 
 
+def _check_predictors(frame: pd.DataFrame, y: Any) -> None:
+    """Without a formula every column is a predictor, so refuse those that cannot be meant."""
+    if unnamed := [name for name in frame.columns.tolist() if is_unnamed(name)]:
+        raise ValueError(
+            f"X has the {counted('column', unnamed)}, as pandas calls a column with no header, "
+            "such as saved row numbers. Drop or rename it, or read the file with index_col=0."
+        )
+    name = y.name if isinstance(y, pd.Series) else None
+    if isinstance(name, str) and name in frame.columns and frame[name].equals(y):
+        raise ValueError(
+            f"X includes the response, column {name!r}, which would predict itself. Drop it from "
+            f"X, or pass y={name!r}, which does that."
+        )
+
+
+def _evaluate(source: Source, frame: pd.DataFrame) -> Any:
+    """A response or an offset. It is missing wherever a column that it uses is."""
+    values = source.evaluate(frame)
+    values = values.column if isinstance(values, Declared) else values
+    if source.code is not None and source.variables:
+        absent = _incomplete(frame[list(source.variables)])
+        values = values.mask(pd.Series(absent, values.index), axis=0) if absent.any() else values
+    return values
+
+
 def offset_from(sources: tuple[Source, ...], frame: pd.DataFrame) -> Array:
-    parts = (source.evaluate(frame) for source in sources)
-    return reduce(np.add, (pd.Series(part).to_numpy(float, na_value=np.nan) for part in parts))
+    return reduce(np.add, (as_numbers(_evaluate(source, frame), None) for source in sources))
 
 
 def _apply_formula(formula: Formula, frame: pd.DataFrame, given: dict[str, Any]) -> Any:
-    """Put the formula's response, counts and offsets in `given`, and return the offsets' sources."""
+    """Put the formula's response, counts and offsets in `given`; return the offsets' sources."""
     if formula.offsets:
         if given["offset"] is not None:
             raise ValueError("The formula has an offset(), and offset= is given too. Choose one.")
         given["offset"] = offset_from(formula.offsets, frame)
     if (response := formula.response) is None:
         return formula.offsets
-    values = response.evaluate(frame)
-    values = values.column if isinstance(values, Declared) else values
+    values = _evaluate(response, frame)
     if isinstance(values, pd.DataFrame):
         if values.shape[1] != 2 or given["trials"] is not None:
             raise ValueError(
@@ -153,29 +185,40 @@ def _drop_missing(X: Any, given: dict[str, Any]) -> int:
         if values is not None
     }
     masks = {name: _incomplete(values) for name, values in present.items()}
-    dropped = reduce(np.logical_or, masks.values(), _incomplete(X))
+    is_frame = isinstance(X, pd.DataFrame)
+    in_X = (
+        [(name, missing_rows(c)) for name, c in X.items()] if is_frame else [("X", _incomplete(X))]
+    )
+    every = [*masks.items(), *in_X]
+    dropped = reduce(np.logical_or, (mask for _, mask in every))
     if not dropped.any():
         return 0
+    every.sort(key=lambda item: -np.count_nonzero(item[1]))
+    where = ", ".join(f"{mask.sum():,} in {name!r}" for name, mask in every[:6] if mask.any())
     if dropped.all():
-        shares = pd.Series({name: mask.mean() for name, mask in masks.items()}, dtype=float)
-        if isinstance(X, pd.DataFrame):
-            shares = pd.concat([shares, X.apply(missing_rows).mean()])
         raise ValueError(
-            f"Every row has a missing value, so none is left. The emptiest column is "
-            f"{shares.idxmax()!r}: leave it out, or fill it in."
+            f"Every row has a missing value ({where}), so none is left. Leave out the emptiest "
+            "columns, or fill them in."
         )
     # A complete row stands in for each missing entry, so that later checks need not skip them.
     for name, values in present.items():
-        given[name] = values[np.where(masks[name], np.argmin(dropped), np.arange(n_rows))]
+        source = np.where(masks[name], np.argmin(dropped), np.arange(n_rows))
+        is_series = isinstance(given[name], pd.Series)  # which keeps a nullable type
+        given[name] = given[name].take(source) if is_series else values[source]
     weights = read_weights(given["sample_weight"], n_rows)
     given["sample_weight"] = np.where(dropped, 0.0, weights)
-    unweighted = masks.get("sample_weight", False)
-    return int(np.count_nonzero(dropped & (unweighted | (weights > 0))))
+    count = int(np.count_nonzero(dropped & ((weights > 0) | masks.get("sample_weight", False))))
+    if count:
+        message = f"Dropped {count:,} of {n_rows:,} rows for missing values: {where}."
+        warnings.warn(message, DroppedRowsWarning, stacklevel=2)
+    return count
 
 
 def _split_counts(given: dict[str, Any], n_rows: int) -> Array:
     """Make each row a row of 1s and a row of 0s, weighted by their counts."""
     trials = given["trials"]
+    if isinstance(trials, bool):
+        raise TypeError("trials must be a count, a count for each row, or the name of a column.")
     trials = read_numbers(
         np.full(n_rows, trials) if np.ndim(trials) == 0 else trials, n_rows, "trials"
     )

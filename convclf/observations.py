@@ -1,7 +1,7 @@
 """The data of a problem, validated once: X, the encoded response, weights and offsets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +10,8 @@ import pandas as pd
 from .arrays import Array, Matrix
 from .columns import Columns, counted
 from .design import Moments, column_moments
-from .design.encoding import Coding, read_design
-from .design.formulas import Source
+from .design.encoding import Coding, encode_frame, read_design
+from .design.sources import Source
 from .inputs import Inputs, per_row
 from .losses import Loss, Multinomial, Squared
 from .responses import Response, as_rows, read_numbers, read_weights
@@ -73,14 +73,15 @@ class Observations:
             kept = np.flatnonzero(weights)
             rows, weights = kept if rows is None else rows[kept], weights[kept]
             offset = None if offset is None else offset[kept]
-        total = weights.sum()
-        if inputs.columns is not None:
-            values, columns = X if rows is None else X[rows], inputs.columns
-        else:
+        is_frame, columns = isinstance(X, pd.DataFrame), inputs.columns
+        if rows is not None:
+            X = X.take(rows) if is_frame else X[rows]
+        if columns is None:
             coding = Coding(all_levels, intercept, shrinks, may_be_sparse)
-            used = X if rows is None else X.take(rows)
-            values, columns = read_design(used, inputs.formula, coding, total, rows)
-        shares = weights / total
+            values, columns = read_design(X, inputs.formula, coding, weights, rows)
+        else:
+            values = encode_frame(X, columns) if is_frame else X
+        shares = weights / weights.sum()
         moments = column_moments(values, columns, shares, rows)
         origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
         return cls(values, columns, response, weights, shares, offset, moments, *origin)

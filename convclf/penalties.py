@@ -83,7 +83,7 @@ def power_formula(q: float, weights: Any) -> str:
 class PowerPenalty(Penalty):
     """lam * sum_j v_j |b_j|^q / q, mixed over one or more q.
 
-    `weights` gives v by position, or as a dict by column name in which the rest are 1.
+    `weights` gives v by position, or as a dict by column or factor in which the rest are 1.
     """
 
     lam: float
@@ -165,10 +165,10 @@ class ElasticNet(PowerPenalty):
 class GroupLasso(Penalty):
     """lam * sum_g v_g |b_g|, which keeps or drops each group of columns whole, in every class.
 
-    `groups` is a label for each column, a list of lists of columns, or a dict of such lists. A
-    column in no group is a group of its own, so None groups each column across the classes.
-    `weights` gives v by group label, or in the groups' order; by default v_g is the square root of
-    the group's number of columns.
+    `groups` is a label for each column, a list of lists of columns or factors, or a dict of such
+    lists. A column or factor in no group is a group of its own, so None keeps each factor's dummies
+    together, and each column across the classes. `weights` gives v by group label, or in the
+    groups' order; by default v_g is the square root of the group's number of columns.
     """
 
     lam: float = 1.0
@@ -186,8 +186,11 @@ class GroupLasso(Penalty):
         if not isinstance(groups, Mapping) and all(np.ndim(group) == 1 for group in groups):
             groups = dict(enumerate(groups))
         if isinstance(groups, Mapping):
-            return {name: [columns.position(key) for key in keys] for name, keys in groups.items()}
-        codes, labels = pd.factorize(np.array(groups, dtype=object))
+            return {
+                name: [position for key in keys for position in columns.positions(key)]
+                for name, keys in groups.items()
+            }
+        codes, labels = pd.factorize(np.array(columns.for_each_column(groups), dtype=object))
         if len(codes) != columns.count:
             raise ValueError(
                 f"groups has {len(codes)} labels, but X has {columns.count} columns. Give one "
@@ -203,8 +206,10 @@ class GroupLasso(Penalty):
                 raise ValueError(f"Groups overlap in {columns.describe(shared)}. Choose one each.")
             group[positions] = number
         alone = np.flatnonzero(group == 0)
-        group[alone] = len(members) + 1 + np.arange(len(alone))
-        names = (*members, *columns.labels(alone))
+        numbers: dict[Any, int] = {}
+        own = [numbers.setdefault(columns.terms[j], len(numbers)) for j in alone]
+        group[alone] = len(members) + 1 + np.array(own, dtype=int)
+        names = (*members, *numbers)
         weights = np.sqrt(np.bincount(group, minlength=len(names) + 1)[1:])
         if isinstance(self.weights, Mapping):
             if unknown := [name for name in self.weights if name not in names]:

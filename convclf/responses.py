@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .arrays import Array
-from .columns import check_spellings, counted, listing, rows_where
+from .columns import check_spellings, counted, is_blank, listing, rows_where
 
 MOST_CLASSES = 1000
 
@@ -102,11 +102,16 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     """(codes, classes) of the rows with positive weight; sorted, or in category order."""
     labels = as_rows(y, len(weights), "y")
     codes, classes = pd.factorize(labels)
+    is_text = classes.dtype.kind in "OU"
+    if is_text and (blanks := [code for code, label in enumerate(classes) if is_blank(label)]):
+        codes = np.where(np.isin(codes, blanks), -1, codes)
     if codes.min() < 0:
         raise ValueError(
-            f"y contains NaN or a missing label in {counted('row', np.flatnonzero(codes < 0))}. "
-            "Drop or label those rows."
+            f"y contains NaN or a missing label in {rows_where(codes < 0)}. Label those rows or "
+            'drop them, as missing="drop" does.'
         )
+    if is_text and not getattr(labels, "ordered", False):
+        check_spellings("y", classes.tolist(), np.where(weights > 0, codes, -1))
     present = np.arange(len(classes))
     if not weights.all():
         codes = codes[weights > 0]
@@ -114,9 +119,11 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     try:
         order = present[classes[present].argsort()]
     except TypeError:
-        raise ValueError(
-            f"y mixes labels of different types: {listing(classes)}. Convert them to one type."
-        ) from None
+        if len({type(label) for label in classes[present]}) > 1:
+            raise ValueError(
+                f"y mixes labels of different types: {listing(classes)}. Convert them to one type."
+            ) from None
+        order = present[np.argsort([str(label) for label in classes[present]])]  # such as enums
     ranks = np.zeros(len(classes), dtype=np.int16 if len(order) <= MOST_CLASSES else int)
     ranks[order] = np.arange(len(order))
     classes = np.asarray(classes[order])
@@ -168,6 +175,8 @@ def read_priors(priors: Any, classes: Array, class_weights: Array) -> Array:
 
 def has_two_classes(y: Any, sample_weight: Any = None) -> bool:
     """Whether a binary loss should read y. Bad input is left for that loss to report."""
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+        y = pd.Categorical(y).codes
     labels = np.asarray(y).ravel()
     if np.shape(sample_weight) == labels.shape:
         labels = labels[np.asarray(sample_weight) != 0]

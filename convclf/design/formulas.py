@@ -1,4 +1,4 @@
-"""Formulas: formulaic parses them and supplies the transforms and contrasts.
+"""Formulas, which formulaic parses into terms.
 
 The formula is the user's code, but column names are data. So each name is swapped for a numbered
 alias before anything is parsed or evaluated, and swapped back only to make labels.
@@ -7,108 +7,18 @@ alias before anything is parsed or evaluated, and swapped back only to make labe
 import ast
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass
+from typing import Any, Self
 
-import numpy as np
-import pandas as pd
-
-from ..arrays import Array
 from ..columns import listing
-from .variables import as_numbers, recode
+from .sources import ALIAS, Source, show_names
+from .variables import is_unnamed
 
 _TEXT = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _NAME = re.compile(
-    rf"`(?P<ticked>[^`]*)`|\bQ\(\s*(?P<quoted>{_TEXT})\s*\)|{_TEXT}"
+    rf"`(?P<ticked>[^`]*)`|\bQ\(\s*(?P<quoted>{_TEXT})\s*\)|{_TEXT}|\^"
     r"|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<use>\s*(?:\(|=(?!=)))?"
 )
-_ALIAS = re.compile(r"\b_column(\d+)_\b")
-
-
-class Declared(NamedTuple):
-    """What `C` returns: a factor, with the contrasts that the user chose, if any."""
-
-    column: pd.Series
-    contrasts: Any
-
-
-def _declare(values: Any, contrasts: Any = None, *, levels: Any = None) -> Declared:
-    from formulaic.transforms.contrasts import Contrasts, CustomContrasts
-
-    column = pd.Series(values)
-    if levels is not None:
-        codes = recode(column, tuple(levels))
-        column = pd.Series(pd.Categorical.from_codes(codes, list(levels), ordered=True))
-    if isinstance(contrasts, type):
-        contrasts = contrasts()
-    if not (contrasts is None or isinstance(contrasts, Contrasts)):
-        contrasts = CustomContrasts(contrasts)
-    return Declared(column, contrasts)
-
-
-@dataclass(eq=False)
-class Source:
-    """A column called `label`, or else `code` in which `aliases` stand for columns."""
-
-    label: Any
-    code: str | None = None
-    aliases: dict[str, Any] = field(default_factory=dict)
-    state: dict[str, Any] = field(default_factory=dict)  # what transforms learnt at the fit
-
-    @property
-    def variables(self) -> tuple[Any, ...]:
-        return (self.label,) if self.code is None else tuple(self.aliases.values())
-
-    @property
-    def declares(self) -> Any:
-        """The column that this source makes a factor, as in C(column); otherwise None."""
-        match = re.match(r"C\((_column\d+_)[,)]", self.code or "")
-        return match and self.aliases[match[1]]
-
-    def evaluate(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame | Declared:
-        if self.code is None:
-            return frame[self.label]
-        from formulaic.transforms import TRANSFORMS
-        from formulaic.utils.stateful_transforms import stateful_eval
-
-        names = TRANSFORMS | {"C": _declare, "sqrt": np.sqrt, "offset": TRANSFORMS["I"]}
-        names["cbind"] = lambda *columns: np.column_stack(columns)
-        for alias, name in self.aliases.items():
-            column = frame[name].reset_index(drop=True)
-            # Whole numbers overflow silently in powers and products.
-            is_operand = column.dtype.kind in "fiu" and self.declares is None
-            names[alias] = (
-                pd.Series(as_numbers(column, None), dtype=float) if is_operand else column
-            )
-        try:
-            with np.errstate(all="ignore"):  # the NaN that results is reported with its rows
-                result = stateful_eval(self.code, names, {}, self.state, None)
-        except Exception as error:
-            reason = _ALIAS.sub(lambda match: str(self.aliases.get(match[0])), str(error))
-            raise ValueError(
-                f"The formula's {self.label} cannot be computed: {reason}. Its names must be "
-                "columns of X, numpy as np, or formulaic's transforms."
-            ) from error
-        return self._labelled(getattr(result, "__wrapped__", result), result, len(frame))
-
-    def _labelled(self, plain: Any, result: Any, n_rows: int) -> Any:
-        if isinstance(plain, Declared):
-            name = self.label if self.declares is None else self.declares
-            return Declared(plain.column.rename(name), plain.contrasts)
-        if isinstance(plain, dict):
-            plain = pd.DataFrame({k: v for k, v in plain.items() if not str(k).startswith("__")})
-        if np.ndim(plain) not in (1, 2) or len(plain) != n_rows:
-            raise ValueError(f"The formula's {self.label} must give a value for each row.")
-        if np.ndim(plain) == 1:
-            return pd.Series(plain, name=self.label)
-        if isinstance(plain, pd.DataFrame):
-            return plain
-        return pd.DataFrame(plain, columns=range(1, plain.shape[1] + 1))
-
-    def learn(self, frame: pd.DataFrame, rows: Array | None) -> pd.Series | pd.DataFrame | Declared:
-        """Evaluate on training rows, from which transforms such as center and bs take state."""
-        self.state = {}
-        return self.evaluate(frame)
 
 
 @dataclass(frozen=True)
@@ -124,8 +34,8 @@ class Formula:
 
     @property
     def variables(self) -> list[Any]:
-        """The columns that the right side uses."""
-        sources = [source for term in (*self.terms, self.offsets) for source in term]
+        """The columns that the terms use."""
+        sources = [source for term in self.terms for source in term]
         return list(dict.fromkeys(name for source in sources for name in source.variables))
 
     @classmethod
@@ -137,37 +47,63 @@ class Formula:
             raise TypeError(f"formula must be text such as 'y ~ a + b', but it is {text!r}.")
         aliases = {f"_column{position}_": name for position, name in enumerate(names)}
         hidden = _hide_names(text, aliases)
-        left = _ALIAS.findall(hidden.rpartition("~")[0])
-        left += [k for part in re.findall(r"offset\(.*?\)", hidden) for k in _ALIAS.findall(part)]
+        offset_code = " ".join(re.findall(r"\boffset\(.*?\)", hidden))
         unused = [
             alias
-            for position, (alias, name) in enumerate(aliases.items())
-            if name not in reserved and str(position) not in left
+            for alias, name in aliases.items()
+            if not (name in reserved or alias in offset_code or is_unnamed(name))
         ]
         try:
             parsed: Any = formulaic.Formula(
                 hidden, _context={"__formulaic_variables_available__": unused}
             )
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
-            reason = _ALIAS.sub(lambda m: str(aliases[m[0]]), str(error).splitlines()[0])
+            reason = show_names(str(error).splitlines()[0], aliases)
             raise ValueError(f"The formula {text!r} cannot be read: {reason}") from None
         sources: dict[str, Source] = {}
 
         def source(factor: Any) -> Source:
             return sources.setdefault(factor.expr, _source(factor, aliases))
 
-        left_side, right_side = getattr(parsed, "lhs", ()), getattr(parsed, "rhs", parsed)
-        if not isinstance(right_side, formulaic.SimpleFormula) or len(left_side) > 1:
+        left_side, right_side = getattr(parsed, "lhs", []), getattr(parsed, "rhs", parsed)
+        is_simple = isinstance(right_side, formulaic.SimpleFormula) and not isinstance(
+            left_side, tuple
+        )
+        if not is_simple or sum(len(term.factors) for term in left_side) > 1:
             raise ValueError(
                 f"The formula {text!r} must have one response and one part, as in 'y ~ a + b'. "
                 "Write counts as 'cbind(successes, failures) ~ a + b'."
             )
         terms = [tuple(map(source, term.factors)) for term in right_side if str(term) != "1"]
-        offsets = [term for term in terms if (term[0].code or "").startswith("offset(")]
-        if not (kept := tuple(term for term in terms if term not in offsets)):
-            raise ValueError(f"The formula {text!r} has no predictors. Name at least one.")
         response = source(left_side[0].factors[0]) if len(left_side) else None
-        return cls(kept, len(terms) < len(right_side), response, tuple(t[0] for t in offsets))
+        _check_terms(terms, response, hidden, aliases)
+        offsets = tuple(term[0] for term in terms if _is_offset(term[0]))
+        if not (kept := tuple(term for term in terms if not _is_offset(term[0]))):
+            raise ValueError(f"The formula {text!r} has no predictors. Name at least one.")
+        return cls(kept, len(terms) < len(right_side), response, offsets)
+
+
+def _is_offset(source: Source) -> bool:
+    return source.code is not None and source.code.startswith("offset(")
+
+
+def _check_terms(
+    terms: list[tuple[Source, ...]], response: Source | None, hidden: str, aliases: dict[str, Any]
+) -> None:
+    """Refuse what parses, but cannot be what was meant."""
+    if any(len(term) > 1 and any(map(_is_offset, term)) for term in terms):
+        raise ValueError("An offset() has no coefficient, so it cannot be in an interaction.")
+    sources = [source for term in terms for source in term]
+    if response is not None and response in sources:
+        raise ValueError(f"The response {response.label!r} is on both sides of the formula.")
+    code = "".join(source.code or "" for source in (*sources, response or Source(None)))
+    for alias in re.findall(r"(_column\d+_)\s*\*\*", hidden):
+        if hidden.replace(" ", "").count(f"{alias}**") > code.count(f"{alias} **"):
+            name = aliases[alias]
+            raise ValueError(
+                f"In a formula, a power of {name} means its interaction with itself, which is "
+                f"just {name}. Write I({name}**2) or poly({name}, 2)."
+            )
 
 
 def _no_such_column(name: str, aliases: dict[str, Any]) -> ValueError:
@@ -185,9 +121,10 @@ def _hide_names(text: str, aliases: dict[str, Any]) -> str:
             if match["use"] is None and match["bare"] in alias_of:
                 return alias_of[match["bare"]]
             stem, dot, rest = match[0].partition(".")
-            return alias_of.get(stem, stem) + dot + rest if dot and stem != "np" else match[0]
+            is_method = dot and stem not in ("np", "contr")
+            return alias_of.get(stem, stem) + dot + rest if is_method else match[0]
         if match["ticked"] is None and match["quoted"] is None:
-            return match[0]
+            return "**" if match[0] == "^" else match[0]  # a power inside I() too, as in R
         name = match["ticked"] if match["quoted"] is None else ast.literal_eval(match["quoted"])
         if name not in alias_of:
             raise _no_such_column(name, aliases)
@@ -201,5 +138,5 @@ def _source(factor: Any, aliases: dict[str, Any]) -> Source:
         return Source(aliases[factor.expr])
     if factor.eval_method.value != "python":
         raise _no_such_column(factor.expr, aliases)
-    used = {match[0]: aliases[match[0]] for match in _ALIAS.finditer(factor.expr)}
-    return Source(_ALIAS.sub(lambda match: str(used[match[0]]), factor.expr), factor.expr, used)
+    used = {match[0]: aliases[match[0]] for match in ALIAS.finditer(factor.expr)}
+    return Source(show_names(factor.expr, used), factor.expr, used)

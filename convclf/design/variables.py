@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array
-from ..columns import check_spellings, listing, rows_where
+from ..columns import check_spellings, is_blank, listing, rows_where
 
 BOOLEAN = (False, True)
 MOST_LEVELS = 1000  # for a factor that was not declared as one
@@ -19,6 +19,9 @@ NUMBER = re.compile(
     r"[-+\u2212(<>~=\s'\"]*(?:[A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)?[-+\u2212\s]*[.,]?\d[\d\s.,'\u2019_]*"
     r"(?:[eE][-+]?\d+)?\s*(?:[%‰$€£¥₹]|USD|EUR|GBP|CHF)?[-)\s'\"]*"
 )
+# A few values such as "10 mg" are doses, which make a factor; many are measurements.
+MEASURE = re.compile(rf"(?:{NUMBER.pattern})(?:[^\W\d]|[°/]){{0,8}}\s*")
+FEWEST_MEASURES = 13
 DATE = re.compile(
     r"\s*(?:\d{1,4}[-/. ]+(?:\d{1,2}|[^\W\d]{3,9})[-/., ]+\d{2,4}|[^\W\d]{3,9}\.? \d{1,2},? \d{4})"
     r"(?:[T ]+\d\d?:\d\d.*)?\s*"
@@ -36,7 +39,7 @@ def is_number_type(dtype: Any) -> bool:
     return dtype.kind in "fiub"
 
 
-def _content(column: pd.Series) -> str:
+def content_of(column: pd.Series) -> str:
     """What the column holds: "numbers", "boolean", "time" or "levels"."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "levels"
@@ -54,13 +57,14 @@ def _content(column: pd.Series) -> str:
     return "boolean" if inferred == "boolean" else "levels"
 
 
-def is_blank(level: Any) -> bool:
-    return isinstance(level, str) and not level.strip()
+def is_unnamed(name: Any) -> bool:
+    """Whether pandas made this name up for a column that had no header."""
+    return isinstance(name, str) and name.startswith("Unnamed: ")
 
 
 def missing_rows(column: pd.Series) -> Array:
     """A mask of the cells that are NaN, None, NA or blank text."""
-    if _content(column) != "levels":
+    if content_of(column) != "levels":
         return column.isna().to_numpy()
     return _factorize(column)[0] < 0
 
@@ -82,7 +86,7 @@ def _factorize(column: pd.Series) -> tuple[Array, list[Any]]:
     return codes, values
 
 
-def _refuse_missing(name: Any, mask: Array, rows: Array | None) -> None:
+def refuse_missing(name: Any, mask: Array, rows: Array | None) -> None:
     if mask.any():
         raise ValueError(
             f"X has a missing value (NaN or blank) in column {name!r}, {rows_where(mask, rows)}. "
@@ -98,7 +102,7 @@ def as_numbers(column: pd.Series, rows: Array | None) -> Array:
     """The column as an array, in which a missing value is NaN."""
     if isinstance(column.dtype, np.dtype) and is_number_type(column.dtype):
         return column.to_numpy()
-    content = _content(column)
+    content = content_of(column)
     if content == "time":
         raise ValueError(
             f"Column {column.name!r} of X holds dates or times. Convert it to numbers, such as "
@@ -116,14 +120,14 @@ def as_numbers(column: pd.Series, rows: Array | None) -> Array:
 
 def learn(column: pd.Series, count: float, rows: Array | None, declared: bool = False) -> Variable:
     """Read a training column. `count` is the total weight; `declared` makes it a factor."""
-    content = "levels" if declared else _content(column)
+    content = "levels" if declared else content_of(column)
     if content != "levels":
         numbers = as_numbers(column, rows)
         return Variable(numbers, BOOLEAN if content == "boolean" else None)
     name, is_categorical = column.name, isinstance(column.dtype, pd.CategoricalDtype)
     codes, values = _factorize(column)
     if codes.min() < 0:
-        _refuse_missing(name, codes < 0, rows)
+        refuse_missing(name, codes < 0, rows)
     sizes = np.bincount(codes, minlength=len(values))
     present = np.flatnonzero(sizes).tolist()
     if not (declared or is_categorical):
@@ -161,7 +165,7 @@ def _check_text(name: Any, codes: Array, values: list[Any], sizes: Array, rows: 
             f"{_examples(codes, values, dates, rows)}. Read them with pandas.to_datetime and "
             f"convert them to numbers. {declare}"
         )
-    if numbers := matching(NUMBER):
+    if numbers := matching(NUMBER if len(sample) < FEWEST_MEASURES else MEASURE):
         parsed = pd.to_numeric(pd.Series([str(values[k]) for k in sample]), errors="coerce")
         # The values that stopped the column from being read as numbers are the ones to show.
         culprits = sorted(set(sample) - set(numbers)) or np.array(sample)[parsed.isna()].tolist()
@@ -195,7 +199,7 @@ def _check_identifier(
 def recode(column: pd.Series, levels: tuple[Any, ...], rows: Array | None = None) -> Array:
     """The position of each value among known `levels`."""
     codes, values = _factorize(column)
-    _refuse_missing(column.name, codes < 0, rows)
+    refuse_missing(column.name, codes < 0, rows)
     known = {level: position for position, level in enumerate(levels)}
     positions = np.array([known.get(value, -1) for value in values], dtype=np.int32).take(codes)
     if positions.min() < 0:

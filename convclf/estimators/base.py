@@ -10,10 +10,14 @@ from sklearn.exceptions import NotFittedError
 from ..arrays import Array, Matrix
 from ..columns import Columns, counted
 from ..design import check_finite, read_matrix
-from ..design.reading import check_frame
+from ..design.encoding import encode_frame
+from ..inputs import per_row
 
 
 class Estimator(BaseEstimator):
+    """`feature_names_in_` are the variables that the user gives; `column_names_` are the columns
+    that they are encoded as, which are what coefficients refer to."""
+
     n_features_in_: int
 
     def _store(self, columns: Columns, **fitted: Any) -> None:
@@ -33,19 +37,11 @@ class Estimator(BaseEstimator):
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         fitted = self._columns
-        if isinstance(X, pd.Series):
-            X = X.to_frame()
-        if isinstance(X, pd.DataFrame) and fitted.names is not None:
-            if tuple(X.columns) != (names := tuple(fitted.variables)):
-                if missing := [name for name in names if name not in X.columns]:
-                    raise ValueError(f"X lacks the {counted('column', missing)} that the fit used.")
-                X = X.loc[:, list(names)]
-            if fitted.encoding is not None:
-                check_frame(X)
-                values = fitted.encoding.encode(X)
-                check_finite(values, fitted)
-                return values
-        elif fitted.encoding is not None:
+        if fitted.names is not None and isinstance(X, pd.DataFrame | pd.Series):
+            values = encode_frame(pd.DataFrame(X) if X.ndim == 1 else X, fitted)
+            check_finite(values, fitted)
+            return values
+        if fitted.encoding is not None:
             raise ValueError(
                 f"This {type(self).__name__} encodes its columns by name, so X must be a DataFrame "
                 f"with the {counted('column', fitted.variables)}."
@@ -73,3 +69,9 @@ class Classifier(ClassifierMixin):
 
     def predict(self, X: Any) -> Array:
         return self._choose(self.decision_function(X))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that are classified correctly. y and the weights may name columns."""
+        frame = X if isinstance(X, pd.DataFrame) else None
+        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
+        return super().score(X, y, sample_weight)

@@ -35,6 +35,8 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         n_components: int | None = None,
         standardize: bool = True,
         solver: Any = "auto",
+        formula: str | None = None,
+        missing: str = "raise",
     ) -> None:
         self.penalty = penalty
         self.priors = priors
@@ -42,12 +44,16 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         self.n_components = n_components
         self.standardize = standardize
         self.solver = solver
+        self.formula = formula
+        self.missing = missing
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return Discriminant(self.priors)
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:  # type: ignore[override]
-        return super().fit(X, y, sample_weight)
+    def fit(  # type: ignore[override]
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, trials: Any = None
+    ) -> Self:
+        return super().fit(X, y, sample_weight, trials=trials)
 
     def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         risk, priors, mean = problem.scaled.risk, problem.priors, problem.data.moments.mean

@@ -3,10 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
+from ..columns import counted
 from ..design import Design
-from ..inputs import Inputs, offset_from
+from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..problem import Problem
@@ -88,7 +90,7 @@ class LinearModel(Estimator):
         *,
         trials: Any = None,
     ) -> Self:
-        """Any of the arguments after X may name a column of it. With `trials`, y counts successes."""
+        """The arguments after X may name columns of it. With `trials`, y counts successes."""
         problem = self.problem(X, y, sample_weight, offset, trials=trials)
         return self._keep(problem, problem.solve(self.solver))
 
@@ -114,16 +116,25 @@ class LinearModel(Estimator):
         values = self._read(X)
         coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
         scores = values @ coef if values.shape[0] < 10_000 else Design(values).dot(coef)
-        if offset is not None:
-            return scores + read_numbers(offset, len(scores), "offset", matrix=True).reshape(
-                scores.shape
-            )
-        if vars(self).get("_had_offset"):
+        if offset is None and not vars(self).get("_had_offset"):
+            return scores
+        frame = X if isinstance(X, pd.DataFrame) else None
+        if offset is None:
+            offset = self._offset_in(frame)
+        offset = read_numbers(per_row(offset, frame, "offset"), len(scores), "offset", matrix=True)
+        return scores + offset.reshape(scores.shape)
+
+    def _offset_in(self, frame: pd.DataFrame | None) -> Array:
+        """The offset of new rows, if the fit took it from columns that they have too."""
+        sources = vars(self).get("_offsets", ())
+        names = [name for source in sources for name in source.variables]
+        if frame is None or not sources or any(name not in frame.columns for name in names):
+            columns = f" or the {counted('column', names)}" if names else ""
             raise ValueError(
-                "This model was fitted with an offset, so pass offset= for these rows too; use "
-                "zeros to leave it out."
+                f"This model was fitted with an offset, so pass offset={columns} for these rows "
+                "too; use zeros to leave it out."
             )
-        return scores
+        return offset_from(sources, frame)
 
     def _scores(self, X: Any, offset: Any = None) -> Array:
         return self._linear(X, offset) + self.intercept_

@@ -1,16 +1,19 @@
 """The hard and soft margins. Three or more classes are fitted one against one."""
 
+from dataclasses import replace
 from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Matrix
-from ..design import read_matrix
+from ..arrays import Array
+from ..constraints import shrunk_terms
+from ..inputs import Inputs
 from ..losses import HardMargin, Hinge, Loss, SquaredHinge
+from ..observations import Observations
 from ..penalties import Ridge
-from ..responses import has_two_classes, read_labels, read_weights
+from ..responses import has_two_classes, read_weights
 from ..solution import Solution
 from .linear import LinearClassifier
 
@@ -25,28 +28,43 @@ class MarginModel(LinearClassifier):
 
     classes_: Array
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, offset: Any = None) -> Self:
-        values = read_matrix(X)[0]
-        if has_two_classes(y, sample_weight):
-            problem = self.problem(X, y, sample_weight, offset)
-            return self._keep_planes([problem], problem.classes, values)
-        if offset is not None:
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+    ) -> Self:
+        inputs = Inputs.gather(
+            X, y, sample_weight, offset, trials=trials, formula=self.formula, missing=self.missing
+        )
+        if has_two_classes(inputs.y, inputs.weights):
+            problem = self.problem(inputs)
+            return self._keep_planes([problem], problem.data)
+        if inputs.offset is not None:
             raise ValueError(
                 "An offset favours one of two classes, so it cannot serve three or more."
             )
-        weights = read_weights(sample_weight, values.shape[0])
-        codes, classes = read_labels(y, weights)
-        on_all_rows = np.full(len(weights), -1)
-        on_all_rows[weights > 0] = codes
-        labels = pd.Categorical.from_codes(np.maximum(on_all_rows, 0), classes)
+        # Every pair needs the same columns, so levels are learnt once, from all the rows.
+        shrinks = shrunk_terms(self._penalty(inputs.y, inputs.weights), self.constraints)
+        data = Observations.read(
+            inputs, None, Loss(), intercept=self.fit_intercept, shrinks=shrinks, may_be_sparse=True
+        )
+        classes: Any = data.response.classes
+        codes = data.on_given_rows(data.response.target).astype(int)
+        weights = data.on_given_rows(data.weights)
+        labels = pd.Categorical.from_codes(codes, classes, ordered=True)
+        inputs = replace(inputs, y=labels, columns=data.columns)
         # Rows of the other classes get weight zero, so that row numbers stay the user's.
         problems = (
-            self.problem(X, labels, weights * np.isin(on_all_rows, pair))
+            self.problem(replace(inputs, weights=weights * np.isin(codes, pair)))
             for pair in combinations(range(len(classes)), 2)
         )
-        return self._keep_planes(problems, classes, values)
+        return self._keep_planes(problems, data)
 
-    def _keep_planes(self, problems: Any, classes: Any, values: Matrix) -> Self:
+    def _keep_planes(self, problems: Any, data: Observations) -> Self:
         solutions: list[Solution] = []
         margins, pairs = [], []
         for problem in problems:
@@ -58,17 +76,17 @@ class MarginModel(LinearClassifier):
         support = np.flatnonzero(sum(solution.duals for solution in solutions))  # type: ignore[misc]
         duals = np.stack([solution.duals[support] for solution in solutions])  # type: ignore[index]
         is_binary = len(solutions) == 1
-        self._store(
-            problem.data.columns,
-            _had_offset=problem.data.offset is not None,
-            classes_=classes,
+        rows = data.row_numbers
+        self._store_linear(
+            data,
+            classes_=data.response.classes,
             pairs_=pairs,
             solution_=solutions[0] if is_binary else tuple(solutions),
             coef_=np.stack([solution.coef for solution in solutions]),
             intercept_=np.array([solution.intercept for solution in solutions]),
             margin_=margins[0] if is_binary else np.array(margins),
             support_=support,
-            support_vectors_=values[support],
+            support_vectors_=data.values[support if rows is None else rows.searchsorted(support)],
             duals_=duals[0] if is_binary else duals,
         )
         return self
@@ -99,11 +117,15 @@ class MaxMargin(MarginModel):
         standardize: bool = False,
         fit_intercept: bool = True,
         solver: Any = "auto",
+        formula: str | None = None,
+        missing: str = "raise",
     ) -> None:
         self.constraints = constraints
         self.standardize = standardize
         self.fit_intercept = fit_intercept
         self.solver = solver
+        self.formula = formula
+        self.missing = missing
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return HardMargin()
@@ -127,9 +149,11 @@ class SVM(MarginModel):
         standardize: bool = False,
         fit_intercept: bool = True,
         solver: Any = "auto",
+        formula: str | None = None,
+        missing: str = "raise",
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
-        super().__init__(penalty, constraints, **options)
+        super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.loss = loss
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
