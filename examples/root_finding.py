@@ -1,6 +1,5 @@
 """Bisection against Newton-Raphson: on a cubic, on a logit score, and where no root exists."""
 
-from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -8,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from convclf.errors import ConvergenceError
+from convclf.plots import root_iterates
 from convclf.roots import bisect, newton
 
 
@@ -52,28 +52,14 @@ for name, attempt in {
     except ConvergenceError as error:
         print(f"{name:<18}{error}")
 
-figure, (tangents, errors, path) = plt.subplots(1, 3, figsize=(13, 4), layout="constrained")
-grid = np.linspace(1.5, 4.1, 200)
-tangents.plot(grid, cubic(grid), color="black")
-tangents.axhline(0, color="grey", linewidth=0.8)
-iterates = runs["Newton-Raphson"].history
-for start, end in pairwise(iterates[:5]):
-    tangents.plot([start, start], [0, cubic(start)], ":", color="C1")
-    tangents.plot([start, end], [cubic(start), 0], "o-", color="C1", markersize=4)
-tangents.set(title="Newton-Raphson follows tangents", xlabel="$x$", ylabel="$x^3 - 2x - 5$")
-
+figure, axes = plt.subplots(2, 2, figsize=(11, 8), layout="constrained")
+for ax, name in zip(axes[0], ("bisection", "Newton-Raphson"), strict=True):
+    root_iterates(cubic, runs[name], ax).set_title(f"$x^3 - 2x - 5$ by {name}")
 for name, run in runs.items():
-    errors.semilogy(np.maximum(abs(run.history - run.root), 1e-16), ".-", label=name)
-errors.set(title="Distance to the root", xlabel="iteration")
-errors.legend()
-
-intercepts, slopes = np.meshgrid(np.linspace(-4.5, 0.5, 150), np.linspace(-0.15, 1.05, 150))
-index = intercepts[..., None] + slopes[..., None] * X[:, 1]
-loss = (np.logaddexp(0, index) - y * index).sum(axis=-1)
-levels = loss.min() + np.geomspace(0.02, 8, 9)
-path.contour(intercepts, slopes, loss, levels=levels, colors="lightgrey")
-path.plot(*fit.history.T, "o-", color="C1")
-path.set(title="Newton-Raphson on a logit's loglikelihood", xlabel="intercept", ylabel="slope")
+    root_iterates(cubic, run, axes[1, 0], residuals=True, label=name)
+axes[1, 0].set_title("How fast each closes in")
+root_iterates(score, fit, axes[1, 1])
+axes[1, 1].set(title="A logit's two score equations", xlabel="intercept", ylabel="slope")
 
 target = Path("figures/root_finding.png")
 target.parent.mkdir(exist_ok=True)

@@ -13,11 +13,17 @@ if find_spec("matplotlib") is None:
     )
 
 from .boundaries import decision_boundary
+from .discriminants import discriminant_coordinates
+from .iterates import root_iterates
 from .paths import coefficient_path
 from .separation import separating_direction
+from .solvers import convergence
 
 __all__ = [
     "coefficient_path",
+    "convergence",
     "decision_boundary",
+    "discriminant_coordinates",
+    "root_iterates",
     "separating_direction",
 ]

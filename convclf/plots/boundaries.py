@@ -13,12 +13,11 @@ from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 from scipy import ndimage, sparse, spatial
-from sklearn.pipeline import Pipeline
 
 from ..arrays import Array
 from ..design import check_finite, read_matrix
 from ..parameters import check_number
-from .canvas import axes, class_codes, jitter, legend, literal, palette, scatter_classes
+from .canvas import axes, class_codes, jitter, legend, literal, palette, scatter_classes, unwrap
 
 _OVERLAY_COLOURS = ("black", "darkviolet", "darkgreen", "crimson", "saddlebrown", "teal")
 _OVERLAY_STYLES = ("-", "--", "-.", ":")
@@ -102,7 +101,7 @@ def decision_boundary(
             scatter_classes(ax, shown, codes, classes)
     earlier = sum(each.get_gid() == "boundary" for each in ax.lines)
     if line_only and label is None:
-        label = getattr(model, "__name__", type(_final(model)[0]).__name__)
+        label = getattr(model, "__name__", type(unwrap(model)[0]).__name__)
     (drawn,) = ax.plot(
         *plane.at(line).T,
         color=_OVERLAY_COLOURS[earlier % len(_OVERLAY_COLOURS)],
@@ -114,7 +113,7 @@ def decision_boundary(
     )
     drawn.set(**style)
     if not line_only and not plane.levels:
-        _draw_margins(ax, model, plane, grid, regions)
+        _draw_margins(ax, model, plane, grid, len(ticks))
     if not earlier:
         _frame(ax, plane)
     legend(ax)
@@ -208,18 +207,8 @@ def _frame(ax: Axes, plane: _Plane) -> None:
             axis.set_ticks(range(len(plane.levels[j])), [literal(v) for v in plane.levels[j]])
 
 
-def _final(model: Any) -> tuple[Any, list[Any]]:
-    """The estimator inside pipelines and searches, and the transformers that come before it."""
-    if hasattr(model, "best_estimator_"):
-        return _final(model.best_estimator_)
-    if isinstance(model, Pipeline):
-        final, later = _final(model[-1])
-        return final, [model[:-1], *later] if len(model) > 1 else later
-    return model, []
-
-
-def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, regions: Array) -> None:
-    final, transformers = _final(model)
+def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, size: int) -> None:
+    final, transformers = unwrap(model)
     if not hasattr(final, "support_vectors_"):
         return
 
@@ -229,15 +218,16 @@ def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, regions: Arr
             rows = transformer.transform(rows)
         return rows
 
-    if len(final.classes_) == 2:
-        surfaces = [final.decision_function(features(grid)).reshape(regions.shape)]
-    else:
-        # One against one: a pair's margins matter only where one of the two wins.
-        surfaces, positions = [], pd.Index(final.classes_)
-        for k, pair in enumerate(getattr(final, "pairs_", ())):
-            scores = _dense(features(grid)) @ final.coef_[k] + final.intercept_[k]
-            elsewhere = ~np.isin(regions, positions.get_indexer(pair))
-            surfaces.append(np.ma.array(scores.reshape(regions.shape), mask=elsewhere))
+    on_grid = features(grid)
+    scores = final.decision_function(on_grid).reshape(size, size, -1)
+    surfaces = [scores[..., 0]] if len(final.classes_) == 2 else []
+    if len(final.classes_) > 2 and hasattr(final, "pairs_"):
+        # One against one: a pair's margins matter only where those two classes lead.
+        leaders = np.sort(np.argsort(scores)[..., -2:])
+        planes = final.signed_distance(on_grid) * np.linalg.norm(final.coef_, axis=1)
+        for pair, values in zip(final.pairs_, planes.T, strict=True):
+            elsewhere = (leaders != pd.Index(final.classes_).get_indexer(pair)).any(axis=-1)
+            surfaces.append(np.ma.array(values.reshape(size, size), mask=elsewhere))
     pieces = [
         np.vstack([piece, [np.nan, np.nan]])
         for surface in surfaces
@@ -245,14 +235,14 @@ def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, regions: Arr
         for piece in contour_generator(z=surface, line_type="Separate").lines(level)
     ]
     if pieces:
-        margins = plane.at(np.vstack(pieces) / (len(regions) - 1))
+        margins = plane.at(np.vstack(pieces) / (size - 1))
         ax.plot(*margins.T, "--", color="0.3", linewidth=0.9, label="margin")
     vectors = _dense(final.support_vectors_)
     if transformers:
         # They are stored transformed, so find the rows of X that become them.
         rows = _dense(features(plane.points)).astype(float)
-        spread = np.ptp(rows, axis=0) + np.finfo(float).tiny
-        used = np.ptp(rows, axis=0) > 0
+        spread = np.ptp(rows, axis=0)
+        used = spread > 0
         tree = spatial.KDTree(vectors[:, used] / spread[used])
         vectors = plane.points[tree.query(rows[:, used] / spread[used])[0] < 1e-6]
     ring = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.8, "zorder": 3}

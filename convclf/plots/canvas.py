@@ -6,6 +6,7 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
 
 from ..arrays import Array
 from ..responses import as_rows
@@ -42,8 +43,8 @@ def palette(count: int) -> list[Any]:
     if count <= len(cycle):
         return cycle[:count]
     if count <= 20:
-        pairs = matplotlib.colormaps["tab20"](np.arange(20))
-        return list(np.vstack([pairs[::2], pairs[1::2]])[:count])
+        darker = matplotlib.colormaps["tab20b"]([0, 4, 8, 12, 16, 2, 6, 10, 14, 18])
+        return [*matplotlib.colormaps["tab10"](range(10)), *darker][:count]
     return list(matplotlib.colormaps["turbo"](np.linspace(0.05, 0.95, count)))
 
 
@@ -91,3 +92,18 @@ def legend(ax: Axes, *, beside: bool = False, place: Any = "best") -> None:
 
 def size_in_points(ax: Axes) -> Array:
     return ax.bbox.size * 72 / ax.figure.dpi
+
+
+def unwrap(model: Any) -> tuple[Any, list[Any]]:
+    """The estimator inside pipelines and searches, and the transformers that come before it."""
+    if hasattr(model, "best_estimator_"):
+        return unwrap(model.best_estimator_)
+    if isinstance(model, Pipeline):
+        final, later = unwrap(model[-1])
+        return final, [model[:-1], *later] if len(model) > 1 else later
+    return model, []
+
+
+def column_text(name: Any, most: int = 40) -> str:
+    """A bare position would read as a value, so it is called a column."""
+    return literal(f"column {name}" if isinstance(name, int) else name, most)

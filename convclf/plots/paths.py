@@ -16,7 +16,7 @@ from ..arrays import Array
 from ..columns import Columns, listing
 from ..parameters import check_number
 from ..solvers.path import Path
-from .canvas import GUIDE, axes, legend, literal, palette, size_in_points
+from .canvas import GUIDE, axes, column_text, legend, literal, palette, size_in_points
 
 _FONT_SIZE = 8
 
@@ -62,7 +62,7 @@ def coefficient_path(
     else:
         colours = [f"C{k}" for k in range(len(named))]
     _lambda_axis(ax, lams)
-    ax.axhline(0, **GUIDE)
+    ax.plot(lams[[0, -1]], [0, 0], **GUIDE)
     if len(rest):
         segments = np.stack(np.broadcast_arrays(lams, coefs[:, rest].T), axis=-1)
         faint = np.array(palette(width))[group[rest]] if by_class else "0.6"
@@ -78,7 +78,7 @@ def coefficient_path(
     ylabel = "coefficient" if scale is None else "scaled coefficient"
     ax.set_ylabel(ylabel if of_class is None else f"{ylabel} for {literal(of_class)}")
     names = [path.names[j] for j in column[named]]
-    texts = [literal(f"column {name}" if isinstance(name, int) else name, 28) for name in names]
+    texts = [column_text(name, 28) for name in names]
     _name_ends(ax, lams[-1], coefs[-1, named], texts, colours)
     _count_axis(ax, lams, np.count_nonzero(coefs, axis=1))
     if ax.get_legend_handles_labels()[0]:
@@ -91,7 +91,6 @@ def _lambda_axis(ax: Axes, lams: Array) -> None:
         ax.set_xscale("log")
     elif lams[0] > 0:
         ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(lams[lams > 0].min())))
-    ax.update_datalim([(lams[0], 0), (lams[-1], 0)])
     ax.set_xlabel("lambda")
 
 
@@ -100,10 +99,15 @@ def _count_axis(ax: Axes, lams: Array, counts: Array) -> None:
     across = ax.xaxis.get_transform().transform(lams)
     most = 6 if counts.max() < 1000 else 4
     picked = np.unique(np.abs(across - np.linspace(*across[[0, -1]], most)[:, None]).argmin(axis=1))
-    top = ax.secondary_xaxis("top")
+    # A secondary axis would do, but it cannot follow the scale that a lambda of 0 needs.
+    top = ax.inset_axes((0, 1, 1, 1e-6), frame_on=False, yticks=[])
+    _lambda_axis(top, lams)
+    top.xaxis.set(ticks_position="top", label_position="top")
     top.set_xticks(lams[picked], [f"{count:,}" for count in counts[picked]], fontsize="small")
     top.tick_params(which="minor", top=False, labeltop=False)
     top.set_xlabel("non-zero coefficients", fontsize="small")
+    top.set_xlim(ax.get_xlim())
+    ax.callbacks.connect("xlim_changed", lambda moved: top.set_xlim(moved.get_xlim()))
 
 
 def _name_ends(ax: Axes, end: float, heights: Array, texts: list[str], colours: list[Any]) -> None:

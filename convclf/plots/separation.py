@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator
 
 from ..arrays import Array
 from ..columns import counted
 from ..losses import Loss
 from ..observations import Observations
 from ..solvers.separation import Separation
-from .canvas import GUIDE, axes, jitter, legend, literal, scatter_classes
+from .canvas import GUIDE, axes, column_text, jitter, legend, literal, scatter_classes
 
 
 def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -51,11 +52,11 @@ def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None
         )
     narrowest = gaps[gaps > 0].min(initial=spread)
     if narrowest < 0.03 * spread:
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(narrowest)))
-        ax.xaxis.get_major_locator().set_params(numticks=9)  # type: ignore[call-arg]
+        _magnify(ax, narrowest, np.abs(contrasts).max())
         meaning += " (log scale beyond the gap)"
     if is_binary:
         ax.set_yticks([-0.2, 0.2], [literal(label) for label in classes])
+        ax.set_ylabel("class")
     else:
         ax.set_yticks(range(len(names)), names)
         for k in range(1, len(names)):
@@ -63,6 +64,13 @@ def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None
         legend(ax, beside=True)
     ax.set(xlabel=meaning, ylim=(-0.5, len(names) - 0.5), title=_title(separation, contrasts))
     return ax
+
+
+def _magnify(ax: Axes, gap: float, reach: float) -> None:
+    first, last = np.floor(np.log10([gap, reach])).astype(int)
+    decades = 10.0 ** np.arange(first, last + 1, (last - first) // 3 + 1)
+    ax.set_xscale("symlog", linthresh=decades[0], linscale=max(1, (last - first) / 3))
+    ax.xaxis.set_major_locator(FixedLocator([*-decades, 0, *decades]))
 
 
 def _scores(separation: Separation, X: Any, y: Any) -> tuple[Array, Array, Array]:
@@ -111,7 +119,7 @@ def _contrasts(
 
 def _title(separation: Separation, contrasts: Array) -> str:
     columns = separation.columns
-    names = [literal(f"column {c}" if isinstance(c, int) else c, 20) for c in columns]
+    names = [column_text(name, 20) for name in columns]
     source = " and ".join(names) if 0 < len(columns) < 3 else f"{len(columns):,} columns"
     title = f"{separation.kind.capitalize()} separation by {source}"
     tied = np.count_nonzero((contrasts == 0).any(axis=1))
