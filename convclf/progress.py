@@ -1,0 +1,67 @@
+"""Long work in parallel: a bar where a person is watching, and a clean stop on Ctrl-C."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from sklearn import config_context, get_config
+
+from .threads import map_shares, worker_count
+
+Item = TypeVar("Item")
+Step = TypeVar("Step")
+
+QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
+
+
+def progress_bar(total: int, description: str) -> Any:
+    """A tqdm bar that draws itself on a terminal or in a notebook, and never in a log."""
+    from tqdm import tqdm
+
+    # A notebook's stream is no terminal, but it does redraw a line.
+    disable = False if type(sys.stderr).__module__.startswith("ipykernel") else None
+    options = {"unit": "fit", "leave": False, "delay": QUIET_SECONDS}
+    return tqdm(total=total, desc=description, disable=disable, **options)
+
+
+def run_with_progress(
+    work: Callable[[Item], Iterable[Step]], items: Sequence[Item], n_steps: int, description: str
+) -> list[list[Step]]:
+    """The `n_steps` steps that `work` yields for each item. Threads take items as they fall free.
+
+    After an error or Ctrl-C no further step begins, and those under way end before it is raised.
+    """
+    results: list[list[Step]] = [[] for _ in items]
+    waiting, stop, config = iter(range(len(items))), threading.Event(), get_config()
+    busy = [threading.Lock() for _ in range(min(worker_count(), len(items)))]
+    shared = threading.Lock()
+
+    def next_position() -> int | None:
+        with shared:
+            return None if stop.is_set() else next(waiting, None)
+
+    def serve(share: Sequence[Any]) -> None:
+        # scikit-learn keeps its settings by thread.
+        with share[0], config_context(**config):
+            try:
+                for position in iter(next_position, None):
+                    for step in work(items[position]):
+                        results[position].append(step)
+                        with shared:
+                            bar.update()
+                        if stop.is_set():
+                            return
+            except BaseException:
+                stop.set()
+                raise
+
+    with progress_bar(len(items) * n_steps, description) as bar:
+        try:
+            map_shares(serve, busy)
+        finally:
+            stop.set()
+            for lock in busy:
+                lock.acquire()
+                lock.release()
+    return results

@@ -1,0 +1,99 @@
+"""Every candidate's loss in every fold, pooled into a mean and a standard error.
+
+The mean weighs each fold by its held-out rows, so a loss by row is simply averaged over them. The
+standard error is the folds' weighted standard deviation over the root of their number, as in
+glmnet. A candidate that fails in any fold has neither: its other folds would flatter it.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..errors import AliasedColumnsWarning
+from ..progress import run_with_progress
+from .folds import Split
+from .samples import Outcomes, Sample, take_rows
+from .scoring import Scoring
+from .sweeps import Candidate, Fold, sweep
+
+
+class Tally(NamedTuple):
+    """Some folds' number and weight, and the mean and weighted scatter of their losses."""
+
+    n_folds: int
+    weight: float
+    mean: Array
+    scatter: Any = 0.0
+
+    @classmethod
+    def pool(cls, parts: Sequence["Tally"]) -> "Tally":
+        weights, means = np.array([p.weight for p in parts]), np.array([p.mean for p in parts])
+        mean = np.tensordot(weights / weights.sum(), means, 1)
+        scatter = sum(p.scatter for p in parts) + np.tensordot(weights, (means - mean) ** 2, 1)
+        return cls(sum(p.n_folds for p in parts), weights.sum(), mean, scatter)
+
+    @property
+    def se(self) -> Array:
+        if self.n_folds == 1:
+            return np.full(self.mean.shape, np.nan)
+        return np.sqrt(self.scatter / self.weight / (self.n_folds - 1))
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The tally has a row a candidate and a column a scoring. `errors` has a list a candidate."""
+
+    tally: Tally
+    errors: list[list[Exception]]
+    recoded: set[Any]  # factors with a level that some training set lacked
+
+
+def evaluate(
+    model: Any,
+    candidates: Sequence[Candidate],
+    sample: Sample,
+    outcomes: Outcomes,
+    folds: Sequence[Split],
+    scorings: Sequence[Scoring],
+    known: tuple[list[Tally], Sequence[int]] | None = None,
+) -> HeldOut:
+    """`known` holds the tallies of folds that need no fit, and the numbers of those that do."""
+    tallies, numbers = known or ([], range(len(folds)))
+    shares_work = not any(scoring.needs_model for scoring in scorings)
+    recoded: set[Any] = set()
+    weights: dict[int, float] = {}
+
+    def work(number: int) -> Iterator[tuple[int, Any]]:
+        training, held_out = folds[number]
+        truth = outcomes.of_rows(held_out)
+        weights[number] = truth.weights.sum()
+        fold = Fold(sample.take(training), take_rows(sample.X, truth.rows), truth.offset, recoded)
+        for position, result in sweep(model, dict(enumerate(candidates)), fold, shares_work):
+            if not isinstance(result, Exception):
+                losses = [scoring(result, truth) for scoring in scorings]
+                is_finite = np.isfinite(losses).all()
+                yield position, losses if is_finite else ValueError("Its score is not finite.")
+            else:
+                yield position, result.with_traceback(None)  # which would keep the fold's rows
+
+    # A rare dummy is often constant in one training set. The final fit warns if it is in all rows.
+    with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
+        results = run_with_progress(work, numbers, len(candidates), "Cross-validating")
+    errors: list[list[Exception]] = [[] for _ in candidates]
+    for number, steps in zip(numbers, results, strict=True):
+        table = np.full((len(candidates), len(scorings)), np.nan)
+        for position, step in steps:
+            if isinstance(step, Exception):
+                errors[position].append(step)
+            else:
+                table[position] = step
+        tallies.append(Tally(1, weights[number], table))
+    return HeldOut(Tally.pool(tallies), errors, recoded)
+
+
+def first_sentence(error: Exception) -> str:
+    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")

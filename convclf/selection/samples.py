@@ -1,0 +1,147 @@
+"""The arguments of `fit`, in the two forms that cross-validation needs.
+
+A `Sample` is the arguments as the user gave them, so a fold's fit is the user's own call on fewer
+rows. `Outcomes` are what they come to once formulas, column names, grouped counts and missing
+values are resolved, and are what predictions are scored against.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils.validation import has_fit_parameter
+
+from ..arrays import Array
+from ..columns import Columns
+from ..estimators.base import Estimator
+from ..inputs import Inputs
+from ..responses import read_labels, read_numbers, read_weights
+
+BY_ROW = "sample_weight", "offset", "trials", "cluster"
+
+
+def take_rows(values: Any, rows: Array) -> Any:
+    if isinstance(values, np.ndarray | pd.Categorical):
+        return values[rows]
+    if values is None or np.isscalar(values):
+        return values
+    return _safe_indexing(values, rows)
+
+
+@dataclass(frozen=True)
+class Sample:
+    X: Any
+    y: Any
+    options: dict[str, Any]
+
+    @classmethod
+    def of(cls, X: Any, y: Any, **options: Any) -> Self:
+        def sliceable(values: Any) -> Any:
+            return values if values is None or np.isscalar(values) else indexable(values)[0]
+
+        given = {name: value for name, value in options.items() if value is not None}
+        given |= {name: sliceable(given[name]) for name in BY_ROW if name in given}
+        return cls(sliceable(X), sliceable(y), given)
+
+    @property
+    def n_rows(self) -> int:
+        return self.X.shape[0] if hasattr(self.X, "shape") else len(self.X)
+
+    def take(self, rows: Array) -> "Sample":
+        options = {k: take_rows(v, rows) if k in BY_ROW else v for k, v in self.options.items()}
+        return Sample(take_rows(self.X, rows), take_rows(self.y, rows), options)
+
+    def fit(self, model: Any) -> Any:
+        options = self.options
+        if isinstance(model, Pipeline):
+            last = {f"{model.steps[-1][0]}__{name}": value for name, value in options.items()}
+            options = self._step_weights(model) | last
+        return model.fit(self.X, self.y, **options)
+
+    def through(self, steps: Pipeline) -> "Sample":
+        """Fit a pipeline's leading steps, and return the sample that its last step sees."""
+        return replace(self, X=steps.fit_transform(self.X, self.y, **self._step_weights(steps)))
+
+    def _step_weights(self, pipeline: Pipeline) -> dict[str, Any]:
+        """A weight counts rows for a scaler as it does for the model."""
+        if "sample_weight" not in self.options:
+            return {}
+        return {
+            f"{name}__sample_weight": self.options["sample_weight"]
+            for name, step in pipeline.steps
+            if has_fit_parameter(step, "sample_weight")
+        }
+
+
+def reading_option(model: Any, name: str) -> Any:
+    """The `formula` or `missing` of one of our estimators, or of the one that it wraps."""
+    if not isinstance(model, Estimator):
+        return None
+    return getattr(model, name, None) or reading_option(getattr(model, "estimator", None), name)
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """An entry for each outcome of positive weight; `rows`, which rise, say whose it is.
+
+    `target` holds numbers, or positions in `classes`. A row of counts can have two entries.
+    """
+
+    rows: Array
+    target: Array
+    weights: Array
+    offset: Array | None
+    classes: Array | None
+
+    @classmethod
+    def read(cls, model: Any, sample: Sample) -> Self:
+        X, options = sample.X, {k: v for k, v in sample.options.items() if k in BY_ROW}
+        if not isinstance(model, Estimator):
+            if named := [v for v in (sample.y, *options.values()) if isinstance(v, str)]:
+                raise ValueError(
+                    f"A {type(model).__name__} takes no column names, such as {named[0]!r}, in "
+                    "place of values. Pass the column itself."
+                )
+            # Only a pipeline's own steps can read its X, which may be text.
+            X = X if isinstance(X, pd.DataFrame) else np.empty((sample.n_rows, 1))
+        formula, missing = reading_option(model, "formula"), reading_option(model, "missing")
+        inputs = Inputs.gather(X, sample.y, **options, formula=formula, missing=missing or "raise")
+        rows = np.arange(sample.n_rows) if inputs.rows is None else inputs.rows
+        weights = read_weights(inputs.weights, len(rows))
+        kept, classes, offset = weights > 0, None, None
+        if is_classifier(model):
+            target, classes = read_labels(inputs.y, weights)
+        else:
+            target = read_numbers(inputs.y, len(rows), "y", matrix=True)[kept]
+        if inputs.offset is not None:
+            offset = read_numbers(inputs.offset, len(rows), "offset", matrix=True)[kept]
+        return cls(rows[kept], target, weights[kept], offset, classes)
+
+    @property
+    def labels(self) -> Array:
+        return self.target if self.classes is None else self.classes[self.target]
+
+    def take(self, entries: Any) -> "Outcomes":
+        offset = None if self.offset is None else self.offset[entries]
+        parts = self.rows[entries], self.target[entries], self.weights[entries]
+        return Outcomes(*parts, offset, self.classes)
+
+    def of_rows(self, rows: Array) -> "Outcomes":
+        return self.take(np.isin(self.rows, rows, kind="table"))
+
+
+def with_known_levels(X: Any, columns: Columns | None, training: Any) -> tuple[Any, list[Any]]:
+    """X with each level that training lacked replaced by the commonest, and the factors changed."""
+    if columns is None or columns.encoding is None:
+        return X, []
+    changed = []
+    for name, levels in columns.variables.items():
+        if levels is not None and (unseen := ~X[name].isin(levels) & X[name].notna()).any():
+            X = X if changed else X.copy()
+            X[name] = X[name].mask(unseen, training[name].mode().iloc[0])
+            changed.append(name)
+    return X, changed
