@@ -1,0 +1,252 @@
+"""Logistic regression with a Gaussian prior and a Laplace posterior.
+
+The posterior is kept as a square root of its covariance, about the columns' means, so variances
+keep their digits far from the origin. With more columns than rows the fit is made in the rows'
+span; across it the data say nothing, and the posterior is the prior.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, sparse, special
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array, Matrix
+from ..design import Block, Design, Scaling
+from ..inference.laplace import Evidence, predictive_log_odds
+from ..inference.summary import Summary, coefficient_table
+from ..inputs import Inputs
+from ..losses import Logistic, Multinomial
+from ..parameters import check_number
+from ..penalties import Ridge
+from ..problem import Problem
+from ..responses import has_two_classes
+from ..solvers.dispatch import solve
+from ..threads import serial_blas
+from .base import Classifier, Estimator
+
+MOST_PARAMETERS = 3000
+MOST_SPANNING_ENTRIES = 20_000_000  # of the dense basis of wide, sparse rows
+
+
+@dataclass(frozen=True, eq=False)
+class _Posterior:
+    """Over Z = [1, X through `scaling`, then through `span`], with a column for each score.
+
+    The covariance is `root` times its transpose, plus `prior_variance` across the span.
+    """
+
+    scaling: Scaling
+    span: Array | None
+    mode: Array
+    root: Array
+    prior_variance: float
+
+    def scores(self, rows: Array) -> tuple[Array, Array]:
+        """The means of the scores of rows that have been through `scaling`, and their covariances."""
+        n_scores, unseen = self.mode.shape[1], np.zeros(len(rows))
+        if self.span is not None:
+            inside = rows[:, 1:] @ self.span
+            unseen = np.maximum(np.sum(rows[:, 1:] ** 2, axis=1) - np.sum(inside**2, axis=1), 0.0)
+            rows = np.hstack([rows[:, :1], inside])
+        roots = np.tensordot(rows, self.root, 1)
+        across = np.multiply.outer(unseen, self._prior_covariance(n_scores))
+        return rows @ self.mode, np.einsum("ikm,ilm->ikl", roots, roots) + across
+
+    def _prior_covariance(self, n_scores: int) -> Array:
+        return self.prior_variance * (np.eye(n_scores) - (n_scores > 1) / n_scores)
+
+    def coefficients(self, n_columns: int) -> tuple[Array, Array]:
+        """The means and standard deviations in the user's units, with the intercepts in row 0."""
+        scaling, n_scores = self.scaling, self.mode.shape[1]
+        slopes, root = self.mode[1:], self.root[1:]
+        if self.span is None:
+            variances = np.sum(root**2, axis=2)
+        else:
+            slopes, unseen = self.span @ slopes, np.maximum(1 - np.sum(self.span**2, axis=1), 0.0)
+            seen = [np.sum((self.span @ root[:, k]) ** 2, axis=1) for k in range(n_scores)]
+            variances = (
+                np.transpose(seen) + unseen[:, None] * self._prior_covariance(n_scores)[0, 0]
+            )
+        means, deviations = np.zeros((2, 1 + n_columns, n_scores))
+        means[1 + scaling.kept] = slopes / scaling.scale[:, None]
+        deviations[1 + scaling.kept] = np.sqrt(variances) / scaling.scale[:, None]
+        at_origin, covariance = self.scores(scaling.apply(np.zeros((1, n_columns))))
+        means[0], deviations[0] = at_origin[0], np.sqrt(covariance[0].diagonal())
+        return means, deviations
+
+
+class BayesianLogit(Classifier, Estimator):
+    """Each coefficient has the prior N(0, prior_sd^2), per standard deviation of its column.
+
+    With `prior_sd=None` it is the one with the greatest evidence. `coef_` is the posterior mode and
+    `coef_sd_` its standard deviation; `predict_proba` averages over the posterior. With three or
+    more classes the coefficients sum to zero over the classes.
+    """
+
+    coef_: Array
+    coef_sd_: Array
+    intercept_: Array
+    intercept_sd_: Array
+    prior_sd_: float
+    log_evidence_: float
+    _posterior: _Posterior
+    _n_rows: float
+
+    def __init__(
+        self,
+        prior_sd: float | None = None,
+        *,
+        standardize: bool = True,
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        self.prior_sd = prior_sd
+        self.standardize = standardize
+        self.formula = formula
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, trials: Any = None) -> Self:
+        if self.prior_sd is not None:
+            check_number("prior_sd", self.prior_sd, strict=True)
+        options = {"trials": trials, "formula": self.formula, "missing": self.missing}
+        inputs = Inputs.gather(X, y, sample_weight, **options)
+        loss = Logistic() if has_two_classes(inputs.y, inputs.weights) else Multinomial()
+        problem = Problem(inputs, None, loss, Ridge(1.0), standardize=self.standardize)
+        data = problem.data
+        _check_problem(problem)
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            posterior, log_evidence = self._approximate(problem)
+            means, deviations = posterior.coefficients(data.columns.count)
+        self._store(
+            data.columns,
+            _posterior=posterior,
+            _n_rows=float(data.weights.sum()),
+            n_dropped_=data.n_dropped,
+            classes_=problem.classes,
+            prior_sd_=posterior.prior_variance**0.5,
+            log_evidence_=log_evidence,
+            coef_=means[1:].T,
+            intercept_=means[0],
+            coef_sd_=deviations[1:].T,
+            intercept_sd_=deviations[0],
+        )
+        return self
+
+    def _approximate(self, problem: Problem) -> tuple[_Posterior, float]:
+        data, n_scores, span = problem.data, problem.statement.n_scores, None
+        scaling, count = problem.coordinates.scaling, float(data.weights.sum())
+        units = scaling.scale if self.standardize else np.ones(len(scaling.kept))
+        variances = (scaling.scale / units) ** 2
+        if len(scaling.kept) > len(data.weights):
+            scaling = Scaling(True, scaling.kept, scaling.center, units)
+            span, triangle = linalg.qr(scaling.apply(data.values)[:, 1:].T, mode="economic")
+            codes, loss = data.response.codes, problem.loss
+            problem = Problem(triangle.T, codes, loss, Ridge(1.0), sample_weight=data.weights)
+            span = span[:, problem.coordinates.scaling.kept]
+        evidence = Evidence(problem.scaled, count)
+        precision = self.prior_sd**-2.0 if self.prior_sd else evidence.best_precision(variances)
+        final = problem.with_penalty(Ridge(precision / count))
+        params = solve(final, "auto", 1e-8, None, evidence.params).params
+        log_evidence, factor = evidence.at(params, precision)
+        both = np.column_stack([params, linalg.lapack.dtrtri(factor)[0]])
+        both = both.reshape(-1, n_scores, 1 + len(params))
+        if n_scores > 1:
+            both = both - both.mean(axis=1, keepdims=True)
+        if span is not None:
+            inner = problem.coordinates.scaling
+            both[1:] /= inner.scale[:, None, None]
+            both[0] -= np.tensordot(inner.center, both[1:], 1)
+        return _Posterior(scaling, span, both[..., 0], both[..., 1:], 1 / precision), log_evidence
+
+    def _by_block(self, values: Matrix, work: Any) -> Array:
+        posterior = self._posterior
+
+        def run(block: Block) -> Array:
+            return work(*posterior.scores(block.toarray()))
+
+        width = max(posterior.root[0].size, posterior.scaling.width, 100)
+        with serial_blas():
+            return Design(values, posterior.scaling).map(run, width=width)
+
+    def score_distribution(self, X: Any) -> tuple[Array, Array]:
+        """The posterior mean and standard deviation of each row's log odds, or class scores."""
+        both = self._by_block(
+            self._read(X), lambda mean, cov: np.stack([mean, cov.diagonal(0, 1, 2) ** 0.5], axis=1)
+        )
+        means, deviations = (both[..., 0] if both.shape[2] == 1 else both).swapaxes(0, 1)
+        return means, deviations
+
+    def decision_function(self, X: Any) -> Array:
+        """The predictive log odds; with three or more classes, the predictive log probabilities."""
+        return self._by_block(self._read(X), _predictive_scores)
+
+    def predict_proba(self, X: Any) -> Array:
+        scores = self.decision_function(X)
+        return np.exp(scores) if scores.ndim == 2 else special.expit(np.outer(scores, [-1, 1]))
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """Posterior modes, standard deviations and credible intervals."""
+        check_is_fitted(self)
+        names = ["intercept", *self._columns.labels(range(self._columns.count))]
+        index = (
+            names if len(self.coef_) == 1 else pd.MultiIndex.from_product([self.classes_, names])
+        )
+        means = np.column_stack([self.intercept_, self.coef_]).ravel()
+        deviations = np.column_stack([self.intercept_sd_, self.coef_sd_]).ravel()
+        table = coefficient_table(index, means, deviations, level).assign(z=np.nan, p=np.nan)
+        statistics = {
+            "Observations": self._n_rows,
+            "Prior standard deviation": self.prior_sd_,
+            "Log evidence": self.log_evidence_,
+        }
+        reason = "se and the intervals describe the posterior, in its Laplace approximation."
+        return Summary(
+            "BayesianLogit",
+            table,
+            statistics,
+            (),
+            reason,
+            level=level,
+            is_log_odds=len(self.coef_) == 1,
+        )
+
+
+def _predictive_scores(means: Array, covariances: Array) -> Array:
+    """Exact for two classes. For more, each pair's odds are averaged, and then combined."""
+    if means.shape[1] == 1:
+        return predictive_log_odds(means[:, 0], np.sqrt(covariances[:, 0, 0]))
+    first, second = np.triu_indices(means.shape[1], 1)
+    variances = covariances.diagonal(0, 1, 2)
+    spread = variances[:, first] + variances[:, second] - 2 * covariances[:, first, second]
+    against = np.zeros(covariances.shape)
+    against[:, first, second] = predictive_log_odds(
+        means[:, second] - means[:, first], np.sqrt(np.maximum(spread, 0.0))
+    )
+    against -= against.swapaxes(1, 2)
+    return special.log_softmax(-special.logsumexp(against, axis=2), axis=1)
+
+
+def _check_problem(problem: Problem) -> None:
+    data = problem.data
+    if data.offset is not None or not problem.intercept:
+        raise ValueError("BayesianLogit needs an intercept and takes no offset. Edit the formula.")
+    n_rows, n_varying = len(data.weights), np.count_nonzero(data.moments.deviation)
+    if not n_varying:
+        raise ValueError("Every column of X is constant, so there is nothing to fit.")
+    size = min(n_rows, n_varying) * problem.statement.n_scores
+    is_wide_sparse = sparse.issparse(data.values) and n_varying > n_rows
+    if size > MOST_PARAMETERS or (is_wide_sparse and n_rows * n_varying > MOST_SPANNING_ENTRIES):
+        raise ValueError(
+            f"The posterior of {n_varying:,} columns on {n_rows:,} rows is too large to hold: the "
+            f"limits are {MOST_PARAMETERS:,} for min(rows, columns) times the scores a row, and "
+            f"{MOST_SPANNING_ENTRIES:,} for rows times columns if X is wide and sparse. "
+            "Logit(Ridge(lam)) gives the same mode."
+        )

@@ -1,0 +1,205 @@
+"""Classification as a hypothesis test: the umbrella algorithm of Tong, Feng and Li.
+
+Of n held-out scores of the null class, the k-th smallest lies below the scores' true 1 - alpha
+quantile with probability at most P(Binomial(n, 1 - alpha) >= k), whatever their distribution. The
+threshold is the lowest for which that is at most delta. Only scores strictly above it reject, so
+ties make the test cautious and never invalid.
+"""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse, special
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import _safe_indexing, check_random_state, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array
+from ..columns import listing
+from ..inputs import Inputs
+from ..parameters import check_number
+from ..responses import as_rows, read_labels, read_weights
+from .base import Classifier
+
+FEWEST_TRAINING_ROWS = 2  # of each class
+MOST_COUNTED_ROWS = 10_000_000
+
+
+class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
+    """Thresholds `estimator`'s scores so that P(type I error > alpha) <= delta.
+
+    A type I error is a row of the class `null` (by default the first) that is given the other
+    label. The share `holdout` of the null rows, or more if the guarantee needs it, sets
+    `threshold_`; the share `power_holdout` of the others measures `power_`. With `prefit=True` the
+    estimator was fitted on other rows, and all of these are held out.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        alpha: float = 0.05,
+        delta: float = 0.05,
+        *,
+        null: Any = None,
+        holdout: float = 0.5,
+        power_holdout: float = 0.25,
+        prefit: bool = False,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.alpha = alpha
+        self.delta = delta
+        self.null = null
+        self.holdout = holdout
+        self.power_holdout = power_holdout
+        self.prefit = prefit
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = get_tags(self.estimator).input_tags
+        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.poor_score = True  # accuracy is not the aim
+        return tags
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        for name in "alpha", "delta", "holdout", "power_holdout":
+            check_number(name, getattr(self, name), 0, 1, strict=True)
+        if not hasattr(X, "iloc"):
+            X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
+        options = {name: getattr(self.estimator, name, None) for name in ("formula", "missing")}
+        if options["formula"] is not None or options["missing"] == "drop":
+            inputs = Inputs.gather(X, y, sample_weight, **options)  # type: ignore[arg-type]
+            if inputs.rows is not None:
+                raise ValueError("NeymanPearson takes no grouped counts. Give each row one label.")
+            y, sample_weight = inputs.y, inputs.weights
+        y = as_rows(y, X.shape[0], "y")
+        weights = read_weights(sample_weight, len(y))
+        codes, classes = read_labels(y, weights)
+        null = self._null_position(classes)
+        rows = np.flatnonzero(weights)
+        if sample_weight is not None:
+            copies = _copies(weights[rows])
+            rows, codes = rows.repeat(copies), codes.repeat(copies)
+        is_null = codes == null
+        held = self._held_out(is_null, classes[null])
+        estimator = self.estimator
+        if not self.prefit:
+            estimator = clone(estimator).fit(_safe_indexing(X, rows[~held]), y[rows[~held]])
+        tested = X if held.all() and sample_weight is None else _safe_indexing(X, rows[held])
+        scores = _evidence_against(estimator, classes, null, tested)
+        null_scores, other_scores = np.sort(scores[is_null[held]]), scores[~is_null[held]]
+        risks = special.bdtrc(np.arange(len(null_scores)), len(null_scores), 1 - self.alpha)
+        position = min(np.count_nonzero(risks > self.delta), len(risks) - 1)
+        # Equal rows can score a few bits apart in different batches, and must still count as tied.
+        size = np.median(np.abs(scores)) + abs(null_scores[position])
+        self._rounding = float(np.finfo(scores.dtype).eps ** 0.6 * size)
+        self._null, self._null_scores = null, null_scores
+        self.estimator_, self.classes_, self.null_ = estimator, classes, classes[null]
+        self.threshold_ = float(null_scores[position]) + self._rounding
+        self.violation_probability_ = float(risks[position])
+        self.type_one_error_ = float(np.mean(null_scores > self.threshold_))
+        found, count = np.count_nonzero(other_scores > self.threshold_), len(other_scores)
+        self.power_ = found / count
+        self.power_interval_ = (
+            float(special.betaincinv(found, count - found + 1, 0.025)) if found else 0.0,
+            float(special.betaincinv(found + 1, count - found, 0.975)) if found < count else 1.0,
+        )
+        return self
+
+    def _null_position(self, classes: Array) -> int:
+        if len(classes) > 2:
+            raise ValueError(
+                f"Only binary classification is supported, but y has {listing(classes)}. Merge "
+                "them into a null class and an alternative."
+            )
+        if self.null is not None and self.null not in classes.tolist():
+            raise ValueError(f"null={self.null!r} is not in y. Use one of {listing(classes)}.")
+        return 0 if self.null is None else classes.tolist().index(self.null)
+
+    def _held_out(self, is_null: Array, label: Any) -> Array:
+        needed = math.ceil(math.log(self.delta) / math.log1p(-self.alpha) - 1e-12)
+        spare = 0 if self.prefit else FEWEST_TRAINING_ROWS
+        if (n_null := np.count_nonzero(is_null)) < needed + spare:
+            in_all = f" ({needed + spare:,} with some to train on)" if spare else ""
+            raise ValueError(
+                f"alpha={self.alpha:g} with delta={self.delta:g} needs at least {needed:,} "
+                f"held-out rows of the null class {listing([label])}{in_all}, but y has "
+                f"{n_null:,}. Add rows, or raise alpha or delta."
+            )
+        if len(is_null) - n_null <= spare:
+            raise ValueError(
+                f"The alternative class needs at least {spare + 1} rows, to train on and to "
+                f"measure the power, but y has {len(is_null) - n_null}. Add rows."
+            )
+        held = np.full(len(is_null), bool(self.prefit))
+        if not self.prefit:
+            shuffled = check_random_state(self.random_state).permutation(len(is_null))
+            for wanted, share, least in (
+                (True, self.holdout, needed),
+                (False, self.power_holdout, 1),
+            ):
+                rows = shuffled[is_null[shuffled] == wanted]
+                held[rows[: np.clip(round(share * len(rows)), least, len(rows) - spare)]] = True
+        return held
+
+    @property
+    def n_features_in_(self) -> int:
+        return self.estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Array:
+        return self.estimator_.feature_names_in_
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return _evidence_against(self.estimator_, self.classes_, self._null, X).astype(float)
+
+    def decision_function(self, X: Any) -> Array:
+        """Positive where `classes_[1]` is predicted, whichever class is the null."""
+        excess = self._scores(X) - self.threshold_
+        return np.nextafter(-excess, np.inf) if self._null else excess
+
+    def p_values(self, X: Any) -> Array:
+        """For each row, the chance of so high a score under the null, from its held-out rank."""
+        scores = self._scores(X)
+        below = np.searchsorted(self._null_scores, scores - self._rounding)
+        return 1 - below / (len(self._null_scores) + 1)
+
+
+def _copies(weights: Array) -> Array:
+    if (weights % 1).any() or weights.sum() > max(MOST_COUNTED_ROWS, len(weights)):
+        raise ValueError(
+            "The guarantee counts independent rows, so sample_weight must be whole numbers that "
+            f"sum to at most {MOST_COUNTED_ROWS:,}. Pass counts, or no weights."
+        )
+    return weights.astype(int)
+
+
+def _evidence_against(estimator: Any, classes: Array, null: int, X: Any) -> Array:
+    """Scores that are high where the null class is unlikely."""
+    check_is_fitted(estimator)
+    own = np.asarray(getattr(estimator, "classes_", classes)).tolist()
+    if len(own) != 2 or set(own) != set(classes.tolist()):
+        raise ValueError(
+            f"The estimator was fitted to the classes {listing(own)}, but y has "
+            f"{listing(classes)}. Use the same labels."
+        )
+    if hasattr(estimator, "decision_function"):
+        scores = np.asarray(estimator.decision_function(X))
+    elif hasattr(estimator, "predict_proba"):
+        # Log odds keep apart the probabilities that round to 1.
+        probabilities = np.asarray(estimator.predict_proba(X))
+        logs = np.log(probabilities + np.finfo(probabilities.dtype).tiny)
+        scores = logs[:, 1] - logs[:, 0]
+    else:
+        raise TypeError(
+            f"{type(estimator).__name__} gives no scores. Use a classifier that has "
+            "decision_function or predict_proba."
+        )
+    if np.isnan(scores).any():
+        raise ValueError("The estimator gave NaN scores, which cannot be ranked. Mend its fit.")
+    scores = scores if scores.dtype.kind == "f" else scores.astype(float)
+    far = np.finfo(scores.dtype).max / 8
+    return scores.clip(-far, far) * (1 if own[0] == classes[null] else -1)

@@ -1,0 +1,109 @@
+"""The Laplace approximation to a logit's posterior, its evidence, and its predictions.
+
+A Gaussian prior with precision a is the ridge penalty a / n, so the mode is a Newton fit, and each
+precision starts from the last. At one fit the likelihood's quadratic model gives the evidence of
+every precision in closed form. Its peak says where to search the real evidence, whose Hessian moves
+with the mode.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize, special
+
+from ..arrays import Array, add_diagonal, cholesky
+from ..risks import VectorRisk
+from ..scaled import ScaledProblem
+from ..solvers.base import Progress
+from ..solvers.newton import Newton
+
+# Under separation the evidence can grow with the prior's width for ever, as ever more intercepts fit
+# perfectly. So the search ends at this standard deviation, per deviation of the narrowest column.
+WIDEST_PRIOR = 10.0
+
+
+class Evidence:
+    """`problem` has the penalty Ridge(1), and `count` rows. The intercepts have a flat prior."""
+
+    def __init__(self, problem: ScaledProblem, count: float) -> None:
+        self.problem, self.count = problem, count
+        self.shrunk = problem.terms.l2 > 0
+        self.units = problem.terms.l2[self.shrunk]
+        self.params: Array | None = None
+
+    def move_to(self, precision: float) -> None:
+        penalised = replace(self.problem, terms=self.problem.terms * (precision / self.count))
+        self.params = Newton().run(penalised, self.params, Progress(1e-5)).params
+
+    def at(self, params: Array, precision: float) -> tuple[float, Array]:
+        """The log evidence at the mode `params`, and the posterior precision's Cholesky factor."""
+        risk, prior = self.problem.risk, precision * self.problem.terms.l2
+        point = risk.evaluate(params, hessian=True)
+        factor = cholesky(add_diagonal(self.count * risk.hessian(params), prior))
+        value = np.log(prior[self.shrunk]).sum() / 2 - np.log(factor.diagonal()).sum()
+        value += np.count_nonzero(~self.shrunk) * np.log(2 * np.pi) / 2
+        if isinstance(risk, VectorRisk):  # a shift of all intercepts is no parameter
+            value += np.log(self.count / (2 * np.pi)) / 2
+        return float(value - self.count * point.value - prior @ params**2 / 2), factor
+
+    def _modelled_peak(self, log_precision: float, grid: Array) -> float:
+        self.move_to(precision := np.exp(log_precision))
+        assert self.params is not None
+        hessian, own = self.count * self.problem.risk.hessian(self.params), self.shrunk
+        cross = hessian[~own][:, own]
+        profiled = hessian[own][:, own] - cross.T @ np.linalg.solve(hessian[~own][:, ~own], cross)
+        roots = np.sqrt(self.units)
+        strengths, axes = np.linalg.eigh(profiled / np.outer(roots, roots))
+        strengths, trials = np.maximum(strengths, 0.0), np.exp(grid)[:, None]
+        pulls = (strengths + precision) * (axes.T @ (roots * self.params[own]))
+        modelled = pulls**2 / (strengths + trials) - np.log1p(strengths / trials)
+        return float(grid[modelled.sum(axis=1).argmax()])
+
+    def best_precision(self, variances: Array) -> float:
+        """`variances` are the columns', in the prior's units.
+
+        The search starts where the prior gives the scores unit variance. Columns that explain
+        nothing send it to the highest precision, which leaves them no say.
+        """
+        guess = float(np.log(variances.sum()))
+        lowest, highest = np.log(variances.min() / WIDEST_PRIOR**2), guess + np.log(self.count) + 14
+        grid = np.arange(lowest, highest, 0.05)
+        for _ in range(4):
+            earlier, guess = guess, self._modelled_peak(guess, grid)
+            if abs(guess - earlier) < 1 or self.count > 1000 * len(self.units):
+                break
+
+        def loss(log_precision: float) -> float:
+            self.move_to(precision := np.exp(log_precision))
+            assert self.params is not None
+            return -self.at(self.params, precision)[0]
+
+        reach = 0.25
+        while True:
+            ends = max(guess - reach, lowest), min(guess + reach, highest)
+            guess = optimize.minimize_scalar(loss, bounds=ends, options={"xatol": 1e-3}).x
+            if all(abs(guess - end) > 2e-3 or end in (lowest, highest) for end in ends):
+                return float(np.exp(guess))
+            reach *= 4
+
+
+_NORMAL_NODES, _NORMAL_WEIGHTS = special.roots_hermitenorm(20)
+_NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
+_LOGISTIC_NODES = np.linspace(-36, 36, 109)
+_LOGISTIC_WEIGHTS = np.cosh(_LOGISTIC_NODES / 2) ** -2
+_LOGISTIC_WEIGHTS /= _LOGISTIC_WEIGHTS.sum()
+
+
+def predictive_log_odds(mean: Array, sd: Array) -> Array:
+    """The log odds of E sigmoid(f) for a Gaussian f, by quadrature.
+
+    That is P(logistic < f), and the sum runs over whichever of the two is narrower, so that the
+    function under it is smooth. The smaller tail is taken, to keep its digits.
+    """
+    low, is_narrow, tail = -np.abs(mean), sd <= 1.2, np.empty(mean.shape)
+    scores = low[is_narrow, None] + sd[is_narrow, None] * _NORMAL_NODES
+    tail[is_narrow] = special.expit(scores) @ _NORMAL_WEIGHTS
+    scores = (low[~is_narrow, None] - _LOGISTIC_NODES) / sd[~is_narrow, None]
+    tail[~is_narrow] = special.ndtr(scores) @ _LOGISTIC_WEIGHTS
+    # Averaging never moves a probability away from a half, which bounds a tail that underflows.
+    return -np.sign(mean) * np.clip(special.logit(tail), low, 0.0)

@@ -1,0 +1,167 @@
+"""The searches over subsets: forward, backward, and exact by branch and bound.
+
+Each returns the best subset that it saw of every size. Subsets of one size are compared by the
+criterion, which is by deviance unless factors give them different ranks. Ties go to earlier terms.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from .subset_kernel import TIE, least_squares_search
+from .subset_scores import LikelihoodScorer, Score, Scorer, SquaresScorer, Subset, toggled
+
+# The weights that inclusion probabilities leave out sum to less than this.
+NEGLECTED_WEIGHT = 1e-6
+MOST_EFFORT = 3e10  # of the least-squares search, roughly in multiplications
+MOST_FITS = 50_000
+
+
+class Found(NamedTuple):
+    best: dict[int, tuple[Subset, Score]]  # by size
+    inclusion: Array | None = None  # by term
+
+
+def stepwise(scorer: Scorer, forward: bool, last_size: int) -> Found:
+    subset = () if forward else scorer.everything
+    while (idle := scorer.idle_term(subset)) is not None:
+        subset = toggled(subset, idle)
+    best = {}
+    if len(subset) >= scorer.smallest:
+        best[len(subset)] = subset, scorer.score(subset)
+    rank, (needing, needed) = scorer.rank(subset) if subset else 0, scorer.margins.T
+    present = np.isin(scorer.everything, subset)
+    while len(subset) < last_size if forward else len(subset) > max(last_size, scorer.smallest):
+        movable = present != forward
+        movable[needing[~present[needed]] if forward else needed[present[needing]]] = False
+        if not len(terms := np.flatnonzero(movable)):
+            break
+        deviances, ranks = scorer.steps(subset, terms)
+        values = np.where(ranks == rank, np.inf, deviances + scorer.cost * ranks)
+        while np.isfinite(lowest := values.min()):
+            i = np.flatnonzero(values <= lowest + TIE)[0 if forward else -1]
+            moved = toggled(subset, int(terms[i]))
+            if not forward or ranks[i] == len(moved) or scorer.idle_term(moved) is None:
+                break
+            values[i] = np.inf
+        else:
+            break
+        subset, rank, present[terms[i]] = moved, int(ranks[i]), forward
+        best[len(subset)] = subset, Score(float(deviances[i]), rank)
+    return Found(best)
+
+
+def exact(scorer: Scorer, largest: int, weigh: bool = False) -> Found:
+    """With `weigh`, the aim is the inclusion probabilities, and only the best of all is exact."""
+    window = 2 * (len(scorer.terms) * math.log(2) - math.log(NEGLECTED_WEIGHT)) if weigh else 0.0
+    if isinstance(scorer, SquaresScorer):
+        return _least_squares(scorer, largest, window)
+    assert isinstance(scorer, LikelihoodScorer)
+    return _BranchAndBound(scorer, largest, window).run()
+
+
+def _too_hard() -> ValueError:
+    return ValueError(
+        "The exact search reached its limit of work, because very many subsets fit about equally "
+        "well. Give a small size, drop columns, or use method='forward' or 'backward'."
+    )
+
+
+def _least_squares(scorer: SquaresScorer, largest: int, window: float) -> Found:
+    root, response, unexplained = scorer.data
+    n_terms = len(scorer.terms)
+    criteria, members = np.full(largest + 1, np.inf), np.zeros((largest + 1, n_terms), dtype=bool)
+    weights = np.zeros(n_terms + 1)
+    if not scorer.smallest:
+        criteria[0], weights[-1] = scorer.score(()).deviance - scorer.constant, 1.0
+    lines = np.ascontiguousarray(np.hstack([root[:, np.concatenate(scorer.terms)], response]).T)
+    starts, margins = np.cumsum([0, *scorer.widths]), np.ascontiguousarray(scorer.margins)
+    numbers = unexplained, scorer.least_residual, scorer.negligible, scorer.scale, scorer.cost
+    finished = least_squares_search(
+        *(lines, starts, margins, *map(float, numbers), window, MOST_EFFORT),
+        *(criteria, members, weights),
+        steps=2.0 ** min(n_terms, 30) * lines.size,
+    )
+    if not finished:
+        raise _too_hard()
+    best = {}
+    for size in np.flatnonzero(np.isfinite(criteria)).tolist():
+        subset = tuple(np.flatnonzero(members[size]).tolist())
+        rank = scorer.rank(subset)
+        best[size] = subset, Score(criteria[size] - scorer.cost * rank + scorer.constant, rank)
+    return Found(best, weights[:-1] / weights[-1] if window else None)
+
+
+class _BranchAndBound:
+    """A node is some fixed terms and some free ones; no subset of it has a lower deviance."""
+
+    def __init__(self, scorer: LikelihoodScorer, largest: int, window: float) -> None:
+        self.scorer, self.largest, self.window = scorer, largest, window
+        self.best: dict[int, tuple[Subset, Score]] = {}
+        self.criteria = [math.inf] * (largest + 1)
+        self.seen: dict[Subset, float] = {}
+
+    def run(self) -> Found:
+        scorer, everything = self.scorer, self.scorer.everything
+        # A forward pass gives good subsets to beat, and an order with the most useful terms first.
+        order: list[int] = []
+        for subset, _ in stepwise(scorer, True, self.largest).best.values():
+            self._deviance(subset, None)
+            order += [term for term in subset if term not in order]
+        order += [term for term in everything if term not in order]
+        self._visit([], order, scorer.floor, None)
+        if not self.window:
+            return Found(self.best)
+        lowest, totals = min(self.criteria), np.zeros(len(everything) + 1)
+        for subset, value in self.seen.items():
+            totals[[*subset, -1]] += math.exp((lowest - value) / 2)
+        return Found(self.best, totals[:-1] / totals[-1])
+
+    def _deviance(self, terms: Iterable[int], near: Subset | None) -> float:
+        """Fit a subset, and record it."""
+        scorer, subset = self.scorer, tuple(sorted(terms))
+        if (size := len(subset)) < scorer.smallest:
+            return math.inf
+        score = scorer.score(subset, near)
+        is_valid = size <= self.largest and scorer.is_valid(subset)
+        value = self.seen[subset] = (
+            score.deviance + scorer.cost * score.rank if is_valid else np.inf
+        )
+        if len(self.seen) > MOST_FITS:
+            raise _too_hard()
+        if is_valid:
+            is_earlier = size in self.best and subset[::-1] < self.best[size][0][::-1]
+            if value < self.criteria[size] + (TIE if is_earlier else -TIE):
+                self.criteria[size], self.best[size] = value, (subset, score)
+        return score.deviance
+
+    def _open_sizes(self, fixed: list[int], free: list[int], bound: float) -> list[int]:
+        """How many free terms a subset that matters could have, if its deviance were `bound`."""
+        scorer = self.scorer
+        rank = scorer.rank(tuple(sorted(fixed)))
+        widths = sorted(scorer.widths[t] if scorer.is_independent else 1 for t in free)
+        # Among perfect fits every superset ties, so those ties are not followed.
+        slack = TIE if bound > scorer.floor else -TIE
+        overall, counts = min(self.criteria) + self.window, []
+        for count in range(min(len(free), self.largest - len(fixed)) + 1):
+            goal = overall if self.window else self.criteria[len(fixed) + count]
+            if bound + scorer.cost * (rank + sum(widths[:count])) < goal + slack:
+                counts.append(count)
+        return counts
+
+    def _visit(self, fixed: list[int], free: list[int], bound: float, near: Subset | None) -> None:
+        counts = self._open_sizes(fixed, free, bound)
+        if not counts:
+            return
+        if counts == [0] or not free:
+            self._deviance(fixed, near)
+            return
+        whole = tuple(sorted(fixed + free))
+        # A fit much wider than any subset in question costs more than its bound would save.
+        if len(free) <= counts[-1] + 20:
+            bound, near = self._deviance(whole, near), whole
+        for i in reversed(range(min(len(free), counts[-1] + 1))):
+            self._visit(fixed + free[:i], free[i + 1 :], bound, near)

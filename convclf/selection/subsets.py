@@ -1,0 +1,268 @@
+"""Subset selection around a linear model.
+
+The data are read once. A `Scorer` rates subsets of the terms, a search finds the best of each size,
+and the chosen one is refitted by the estimator itself, with its certificate and separation check.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.utils import TransformerTags, get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array
+from ..columns import listing
+from ..constraints import Bounds
+from ..errors import SeparationError
+from ..estimators.base import Estimator
+from ..estimators.least_squares import LeastSquares, LinearProbability
+from ..estimators.likelihood import LikelihoodModel
+from ..inference.summary import Summary
+from ..inputs import Inputs
+from ..observations import Observations
+from ..threads import serial_blas
+from .subset_kernel import TIE
+from .subset_limits import check_limits
+from .subset_scores import LikelihoodScorer, SquaresScorer
+from .subset_search import exact, stepwise
+from .subset_terms import margins, term_numbers, with_terms
+
+METHODS = {"best": "Best subset", "forward": "Forward selection", "backward": "Backward selection"}
+
+
+class _Search(NamedTuple):
+    inputs: Inputs
+    data: Observations
+    table: pd.DataFrame
+    inclusion: Array
+
+
+def _inner_has(name: str) -> Any:
+    return available_if(lambda self: hasattr(self.estimator, name))
+
+
+class SubsetSelection(MetaEstimatorMixin, Estimator):
+    """Chooses terms for an unpenalised `estimator`: `size` of them, or else by `criterion`.
+
+    `method` is "best" (exact), "forward" or "backward", and `criterion` is "aic" or "bic". A factor
+    is one term. `support_` is a mask over `terms_`, `subsets_` has the best subset of each size
+    that the search reached, and `estimator_` is the fit on the chosen terms.
+    """
+
+    def __init__(
+        self, estimator: Any, method: str = "best", size: int | None = None, criterion: str = "bic"
+    ) -> None:
+        self.estimator = estimator
+        self.method = method
+        self.size = size
+        self.criterion = criterion
+
+    def __sklearn_tags__(self) -> Any:
+        return replace(get_tags(self.estimator), transformer_tags=TransformerTags())
+
+    def _check(self, sizes: Iterable[Any]) -> None:
+        if not isinstance(self.estimator, LeastSquares | LinearProbability | LikelihoodModel):
+            raise TypeError(
+                "SubsetSelection takes LeastSquares, LinearProbability, Logit, Probit, "
+                f"OrderedLogit or OrderedProbit, but the estimator is {self.estimator!r}."
+            )
+        if self.estimator.penalty is not None or self.estimator.constraints:
+            raise ValueError(
+                "Subsets are compared by their unrestricted fits, so the estimator can have no "
+                "penalty or constraints. Remove them; to shrink afterwards, refit on transform(X)."
+            )
+        for name, known in ("method", METHODS), ("criterion", ("aic", "bic")):
+            if (value := getattr(self, name)) not in list(known):
+                raise ValueError(f"{name} must be one of {listing(known)}, but it is {value!r}.")
+        for size in sizes:
+            if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
+                raise ValueError(f"size must be None or a whole number from 0, but it is {size!r}.")
+
+    def _search(self, inputs: Inputs, method: str, size: int | None, chooses: bool) -> _Search:
+        """A search that goes no further than `size`."""
+        problem = self.estimator.problem(inputs)
+        columns, criterion = problem.data.columns, "bic" if method == "weigh" else self.criterion
+        labels = list(columns.members)
+        kind = SquaresScorer if problem.loss.quadratic else LikelihoodScorer
+        with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+            scorer = kind(problem, term_numbers(columns), margins(columns), criterion)
+            check_limits(scorer, method, size, chooses)
+            n_terms = len(scorer.terms)
+            if method == "backward":
+                found = stepwise(scorer, False, size or 0)
+            else:
+                largest = n_terms if size is None else min(size, n_terms)
+                if method == "forward":
+                    found = stepwise(scorer, True, largest)
+                else:
+                    found = exact(scorer, largest, weigh=method == "weigh")
+        sizes = sorted(found.best)
+        subsets, scores = (
+            zip(*(found.best[size] for size in sizes), strict=True) if sizes else ((), ())
+        )
+        deviance, ranks = np.reshape(scores, (-1, 2)).T
+        counts = scorer.n_parameters(ranks.astype(int))
+        varying = [labels[term] for term in scorer.varying]
+        table = {
+            "terms": [tuple(varying[term] for term in subset) for subset in subsets],
+            "n_parameters": counts,
+            "loglikelihood": -deviance / 2,
+            "aic": deviance + 2 * counts,
+            "bic": deviance + np.log(scorer.n_rows) * counts,
+        }
+        inclusion = np.zeros(len(labels))
+        inclusion[scorer.varying] = found.inclusion
+        frame = pd.DataFrame(table, index=pd.Index(sizes, name="size"))
+        return _Search(inputs, problem.data, frame, inclusion)
+
+    def _gather(self, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any) -> Inputs:
+        options = {"formula": self.estimator.formula, "missing": self.estimator.missing}
+        return Inputs.gather(X, y, sample_weight, offset, trials=trials, **options)
+
+    def _keep(self, search: _Search, size: int | None) -> Self:
+        table, columns = search.table, search.data.columns
+        if size is None:
+            values = table[self.criterion].to_numpy()
+            size = int(table.index[np.argmax(values <= values.min() + TIE)])
+        elif size not in table.index:
+            raise ValueError(
+                f"There is no subset of size {size}: X has {columns.count} feature(s) in "
+                f"{len(columns.members)} terms, a constant or collinear term adds nothing, and a "
+                "model with no intercept needs a term. Change size."
+            )
+        chosen, labels = table["terms"][size], list(columns.members)
+        estimator = clone(self.estimator)
+        if not chosen:  # an estimator needs a column, so the first is there, held at zero
+            estimator.set_params(constraints=Bounds(0, 0), solver="auto")
+        inputs, positions = with_terms(search.inputs, search.data, chosen or labels[:1])
+        try:
+            estimator.fit(inputs)
+        except SeparationError as error:
+            raise SeparationError(
+                f"The best subset of size {size} ({listing(chosen)}) has no finite fit, and the "
+                f"error below numbers columns within it. Give a smaller size, drop the column that "
+                f"separates, or use a penalty in place of SubsetSelection.\n{error}",
+                error.separation,
+            ) from None
+        coef = np.zeros((*estimator.coef_.shape[:-1], columns.count))
+        coef[..., positions] = estimator.coef_
+        shared = ("intercept_", "classes_", "cutpoints_", "n_dropped_")
+        self._store(
+            columns,
+            _positions=positions,
+            _n_rows=float(search.data.weights.sum()),
+            estimator_=estimator,
+            terms_=tuple(labels),
+            support_=np.isin(np.arange(len(labels)), [labels.index(term) for term in chosen]),
+            selected_=chosen,
+            size_=size,
+            subsets_=table,
+            coef_=coef,
+            **{name: getattr(estimator, name) for name in shared if hasattr(estimator, name)},
+        )
+        return self
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+    ) -> Self:
+        self._check([] if self.size is None else [self.size])
+        inputs = self._gather(X, y, sample_weight, offset, trials)
+        return self._keep(
+            self._search(inputs, self.method, self.size, self.size is None), self.size
+        )
+
+    def fit_sizes(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+        sizes: Iterable[int] | None = None,
+    ) -> dict[int, Self]:
+        """A fitted copy for each of `sizes` (by default all), from one search.
+
+        A size is left out if it has no subset, or if its best subset has no finite fit.
+        """
+        wanted = [] if sizes is None else list(sizes)
+        self._check(wanted)
+        last = (min if self.method == "backward" else max)(wanted, default=None)
+        inputs = self._gather(X, y, sample_weight, offset, trials)
+        search, fits = self._search(inputs, self.method, last, False), {}
+        for size in search.table.index.tolist():
+            with suppress(SeparationError):
+                if sizes is None or size in wanted:
+                    fits[size] = clone(self).set_params(size=size)._keep(search, size)
+        return fits
+
+    def inclusion_probabilities(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        trials: Any = None,
+    ) -> pd.Series:
+        """Each term's share of the weights exp(-BIC / 2), over all subsets. It needs no fit first."""
+        self._check([])
+        search = self._search(
+            self._gather(X, y, sample_weight, offset, trials), "weigh", None, True
+        )
+        # BIC approximates the evidence around a finite fit, so the likeliest subset must have one.
+        labels = clone(self).set_params(criterion="bic")._keep(search, None).terms_
+        return pd.Series(search.inclusion, pd.Index(labels, tupleize_cols=False), name="inclusion")
+
+    def _narrowed(self, X: Any) -> Any:
+        """What `estimator_` reads. It finds its own columns in a frame, which needs no others."""
+        check_is_fitted(self)
+        if isinstance(X, pd.DataFrame) and self._columns.names is not None:
+            return X
+        return self._read(X)[:, self._positions]
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns of X; with a formula, the columns that the chosen terms use."""
+        narrowed = self._narrowed(X)
+        if isinstance(narrowed, pd.DataFrame):
+            return narrowed[list(self.estimator_._columns.variables) if self.size_ else []]
+        return narrowed if self.size_ else narrowed[:, :0]
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
+        return self.fit(X, y, **options).transform(X)
+
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        narrowed = self._narrowed(X)
+        return self.estimator_.predict(narrowed, offset)
+
+    @_inner_has("predict_proba")
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        narrowed = self._narrowed(X)
+        return self.estimator_.predict_proba(narrowed, offset)
+
+    @_inner_has("decision_function")
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        narrowed = self._narrowed(X)
+        return self.estimator_.decision_function(narrowed, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        narrowed = self._narrowed(X)
+        return self.estimator_.score(narrowed, y, sample_weight)
+
+    def summary(self) -> Summary:
+        """The coefficients of the chosen terms, with no p-values."""
+        check_is_fitted(self)
+        return self.estimator_.summary()
