@@ -3,17 +3,38 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
 from ..arrays import Array
+from ..design import Block, Design
 from ..losses import Indicator, Loss, Squared
 from ..problem import Problem
 from ..solution import Solution
-from .linear import LinearClassifier, LinearModel
+from .inferential import InferentialModel
+from .linear import LinearClassifier
 
 
-class LeastSquares(RegressorMixin, LinearModel):
+class LeastSquares(RegressorMixin, InferentialModel):
     """Linear regression, with any penalty and constraints. y is a vector or a matrix of numbers."""
+
+    _title = "Least squares"
+
+    def __init__(
+        self,
+        penalty: Any = None,
+        constraints: Any = (),
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        cov: str = "model",
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
+        super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
+        self.cov = cov
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -30,12 +51,67 @@ class LeastSquares(RegressorMixin, LinearModel):
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset)
 
+    def predict_interval(
+        self, X: Any, offset: Any = None, *, level: float = 0.95, observation: bool = False
+    ) -> pd.DataFrame:
+        """An interval for each row's mean, or with `observation` for a new response in that row.
 
-class LinearProbability(LinearClassifier):
-    """Regression of a class's indicator on X. With three or more, the largest fitted value wins."""
+        The second takes the errors to be normal, with one variance.
+        """
+        estimates, noise = self._inference(), 0.0
+        if observation:
+            if estimates.require_covariance("intervals").is_robust or estimates.width > 1:
+                raise ValueError(
+                    "An interval for a new observation needs one response with a constant "
+                    "variance. Fit each response alone, with cov='model' and no cluster."
+                )
+            noise = estimates.goodness.deviance / estimates.df
+        return self._intervals(X, offset, level, noise)
+
+
+class LinearProbability(InferentialModel, LinearClassifier):
+    """Regression of a class's indicator on X. With three or more, the largest fitted value wins.
+
+    An indicator's variance changes with its mean, so the errors are robust by default.
+    `n_outside_` counts the training rows that have a fitted value outside [0, 1].
+    """
+
+    _title = "Linear probability"
+    n_outside_: float
+
+    def __init__(
+        self,
+        penalty: Any = None,
+        constraints: Any = (),
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        cov: str = "HC1",
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
+        super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
+        self.cov = cov
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return Indicator()
+
+    def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
+        def work(block: Block, weights: Array, offset: Any) -> tuple[float]:
+            fitted = block.dot(solution.coef) + solution.intercept
+            distance = np.abs(fitted + (0.0 if offset is None else offset) - 0.5)
+            return (weights @ (distance.reshape(len(weights), -1) > 0.5 + rounding).any(axis=1),)
+
+        # A cell of one class is fitted at exactly 0 or 1, which rounding must not push outside.
+        data, rounding = problem.data, 1e-9 + 1e-14 * np.abs(solution.intercept).max()
+        outside = float(Design(data.values).reduce(work, data.weights, data.offset)[0])
+        count = int(outside) if outside.is_integer() else outside
+        return super()._fitted(problem, solution) | {"n_outside_": count}
+
+    def _own_statistics(self) -> dict[str, Any]:
+        return {"Fitted outside [0, 1]": self.n_outside_} | super()._own_statistics()
 
     def fitted_values(self, X: Any, offset: Any = None) -> Array:
         """The regression's own predictions, which can leave [0, 1]."""

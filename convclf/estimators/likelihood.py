@@ -1,29 +1,123 @@
 """Logit, probit and their ordered forms."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from ..arrays import Array
-from ..inference.covariance import model_covariance
+from ..design import Block
+from ..errors import SeparationError
+from ..inference.hypotheses import require_likelihood, table_rows
+from ..inference.profile import profile_table
+from ..inference.summary import Summary
 from ..losses import Logistic, Loss, Multinomial, Ordinal
 from ..losses import Probit as ProbitLoss
 from ..losses.binary import BinaryLikelihood
 from ..problem import Problem
 from ..responses import has_two_classes
 from ..solution import Solution
+from ..solvers.limit import Limit, solve_limit
+from .inferential import InferentialModel
 from .linear import LinearClassifier
 
 
-class LikelihoodModel(LinearClassifier):
-    """`covariance_` covers the intercepts and then `solution_.coef.ravel()`; None if penalised."""
+class LikelihoodModel(InferentialModel, LinearClassifier):
+    """Separated data raise `SeparationError`, unless `on_separation` is "limit". The fit is then
+    the likelihood's limit, with infinite coefficients, and `separation_` holds the diagnosis.
+    """
 
     _link: ClassVar[BinaryLikelihood] = Logistic()
 
-    def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
-        covariance = model_covariance(problem, solution)
-        return super()._fitted(problem, solution) | {"covariance_": covariance}
+    def __init__(
+        self,
+        penalty: Any = None,
+        constraints: Any = (),
+        *,
+        standardize: bool = True,
+        fit_intercept: bool = True,
+        solver: Any = "auto",
+        cov: str = "model",
+        on_separation: str = "raise",
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
+        super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
+        self.cov = cov
+        self.on_separation = on_separation
+
+    def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
+        if self.on_separation not in ("raise", "limit"):
+            raise ValueError(
+                f"on_separation must be 'raise' or 'limit', but it is {self.on_separation!r}."
+            )
+        try:
+            return super()._solve(problem)
+        except SeparationError as error:
+            if self.on_separation == "raise":
+                raise
+            statement = problem.statement
+            if statement.terms.penalised.any() or statement.conditions or problem.constraints:
+                raise SeparationError(
+                    f"on_separation='limit' takes no penalty or constraint. {error}",
+                    error.separation,
+                ) from None
+            separation = error.separation
+        limit = solve_limit(problem, separation)
+        return limit.solution, limit
+
+    def _scores(self, X: Any, offset: Any = None) -> Array:
+        """For ordered levels, a score for each cut-point."""
+        estimates = vars(self).get("_estimates")
+        if estimates is None or estimates.runaway is None:
+            linear = self._linear(X, offset)
+            return (linear[:, None] if hasattr(self, "cutpoints_") else linear) + self.intercept_
+        values = self._read(X)
+        scores = estimates.scores(Block(values), self._offset(X, offset, values.shape[0]))
+        return scores[:, 0] if estimates.outcomes is None else scores
+
+    def profile_intervals(
+        self, X: Any, y: Any = None, *, names: Any = None, level: float = 0.95, **data: Any
+    ) -> pd.DataFrame:
+        """Profile-likelihood intervals and likelihood-ratio p-values, penalised under `Firth()`.
+
+        X, y and `data` are what `fit` was given. `names` picks coefficients or terms.
+        """
+        estimates = self._inference()
+        require_likelihood(estimates, "profile interval")
+        rows = np.arange(len(estimates.rows.labels))
+        if names is not None:
+            names = names if isinstance(names, list) else [names]
+            rows = np.concatenate([table_rows(estimates, name) for name in names])
+        problem, solution, limit = self._solve_again(X, y, **data)
+        return profile_table(estimates, problem, solution.params, limit, rows, level)
+
+    def summary(
+        self,
+        X: Any = None,
+        y: Any = None,
+        *,
+        level: float = 0.95,
+        profile: bool = False,
+        **data: Any,
+    ) -> Summary:
+        """The coefficients and the fit's statistics, for printing, a notebook, LaTeX or pandas.
+
+        With `profile`, the intervals and p-values are those of `profile_intervals(X, y, **data)`.
+        """
+        summary = super().summary(X, y, level=level, **data)
+        if not profile:
+            return summary
+        if X is None:
+            raise ValueError("A profile refits the model, so call summary(X, y, profile=True).")
+        found = self.profile_intervals(X, y, level=level, **data)
+        table = summary.table.assign(z=np.nan, **{name: found[name].to_numpy() for name in found})
+        kind = "penalised profile" if self._estimates.is_firth else "profile"
+        note = f"Intervals and p-values are from the {kind} likelihood."
+        return replace(summary, table=table, notes=[*summary.notes, note])
 
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         scores = self._scores(X, offset)
@@ -37,8 +131,10 @@ class Logit(LikelihoodModel):
     """Logistic regression; multinomial with three or more classes.
 
     `reference` is the class whose coefficients are zero in a multinomial fit: by default the first
-    when there is no penalty, and none when there is. Separated data raise `SeparationError`.
+    when there is no penalty, and none when there is.
     """
+
+    _title = "Logit"
 
     def __init__(
         self,
@@ -48,10 +144,15 @@ class Logit(LikelihoodModel):
         standardize: bool = True,
         fit_intercept: bool = True,
         solver: Any = "auto",
+        cov: str = "model",
+        on_separation: str = "raise",
+        formula: str | None = None,
+        missing: str = "raise",
         reference: Any = None,
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
-        super().__init__(penalty, constraints, **options)
+        options |= {"cov": cov, "on_separation": on_separation}
+        super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.reference = reference
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
@@ -66,6 +167,7 @@ class Logit(LikelihoodModel):
 class Probit(LikelihoodModel):
     """Probit regression for two classes."""
 
+    _title = "Probit"
     _link = ProbitLoss()
 
     def __sklearn_tags__(self) -> Any:
@@ -83,6 +185,7 @@ class OrderedLogit(LikelihoodModel):
     The order comes from `order`, an ordered Categorical, or numbers. Other labels are refused.
     """
 
+    _title = "Ordered logit"
     _link_name: ClassVar[str] = "logit"
 
     def __init__(
@@ -92,12 +195,20 @@ class OrderedLogit(LikelihoodModel):
         *,
         standardize: bool = True,
         solver: Any = "auto",
+        cov: str = "model",
+        on_separation: str = "raise",
+        formula: str | None = None,
+        missing: str = "raise",
         order: Any = None,
     ) -> None:
         self.penalty = penalty
         self.constraints = constraints
         self.standardize = standardize
         self.solver = solver
+        self.cov = cov
+        self.on_separation = on_separation
+        self.formula = formula
+        self.missing = missing
         self.order = order
 
     fit_intercept = True  # the cut-points
@@ -109,7 +220,7 @@ class OrderedLogit(LikelihoodModel):
         return super()._fitted(problem, solution) | {"cutpoints_": -solution.intercept}
 
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        scores = self._linear(X, offset)[:, None] + self.intercept_
+        scores = self._scores(X, offset)
         loss, levels = Ordinal(self._link_name), range(len(self.classes_))
         return -np.stack([loss.value(np.full(len(scores), k), scores) for k in levels], axis=1)
 
@@ -125,4 +236,5 @@ class OrderedLogit(LikelihoodModel):
 class OrderedProbit(OrderedLogit):
     """P(y <= k) = Phi(cutpoints_[k] - x'b). Levels are ordered as in `OrderedLogit`."""
 
+    _title = "Ordered probit"
     _link_name = "probit"

@@ -1,26 +1,169 @@
-"""The covariance of an unpenalised fit, in the user's units."""
+"""The covariance of an unpenalised fit.
+
+It is built in the scaled coordinates, and kept in the user's as a square root. A variance taken
+from the root loses half as many digits as one taken from the matrix, which is the difference
+between right and wrong for a timestamp or a nearly collinear column.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import lapack
 
 from ..arrays import Array, cholesky
+from ..columns import listing
+from ..design import Block
 from ..problem import Problem
-from ..solution import Solution
-from ..threads import serial_blas
+from ..risks import FirthRisk, RowRisk
+from ..solvers.limit import Limit, flat_jacobian
+from ..solvers.subspace import in_user_terms
+from .influence import Meat, cluster_meat, row_meat
+from .jackknife import jackknife_meat
+
+LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
+CLUSTER_KINDS = "cluster", "CV3", "CV3L"
+KINDS = "model", *LEVERAGE_POWERS, *CLUSTER_KINDS
 
 
-def model_covariance(problem: Problem, solution: Solution) -> Array | None:
-    """The inverse of the observed information, over the intercepts and then `coef.ravel()`.
+class Clusters(NamedTuple):
+    codes: Array
+    labels: Sequence[Any]
 
-    It is None for a penalised or constrained fit, whose estimates it does not describe. Rows and
-    columns of aliased coefficients, and of a reference class, are zero.
+    @classmethod
+    def read(cls, values: Any) -> "Clusters":
+        """`values` has a label for each row in use."""
+        codes, labels = pd.factorize(values)
+        if len(labels) < 2:
+            raise ValueError(
+                f"Every row is in the cluster {listing(labels)}. Clustered errors need at least "
+                "two clusters, and are reliable only with many."
+            )
+        return cls(codes, labels)
+
+
+def check_kind(kind: Any, is_clustered: bool) -> None:
+    if not isinstance(kind, str) or kind not in KINDS:
+        raise ValueError(f"cov must be one of {listing(KINDS, len(KINDS))}, but it is {kind!r}.")
+    if kind in CLUSTER_KINDS and not is_clustered:
+        raise ValueError(f"cov={kind!r} needs each row's cluster: call fit(..., cluster=labels).")
+    if kind in ("HC2", "HC3") and is_clustered:
+        raise ValueError(
+            f"cov={kind!r} treats rows as independent, but cluster= was given. Use cov='CV3', "
+            "which corrects for the leverage of whole clusters."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance:
+    """root @ root.T, over the intercepts and then `coef.ravel()`. Tests use Student's t with `df`.
+
+    The sample says nothing of the error along the columns of `unsettled`.
     """
-    statement, risk = problem.statement, problem.scaled.risk
-    if statement.terms.penalised.any() or problem.constraints or statement.conditions:
-        return None
-    with serial_blas():
-        factor = cholesky(risk.hessian(solution.params) * problem.data.weights.sum())
-        # With R'R the information, the columns of this are the map to the user's units times R^-1.
-        coef, intercept = problem.coordinates.direction_to_user(lapack.dtrtri(factor)[0])
-        root = np.vstack([intercept.reshape(-1, risk.size), coef.reshape(-1, risk.size)])
-        return root @ root.T
+
+    root: Array
+    description: str
+    df: float
+    is_robust: bool
+    unsettled: Array | None = None
+
+    def is_unsettled(self, gradients: Array) -> Array:
+        if self.unsettled is None:
+            return np.zeros(gradients.shape[:-1], dtype=bool)
+        rounding = 1e-8 * (np.abs(gradients) @ np.abs(self.unsettled))
+        return (np.abs(gradients @ self.unsettled) > rounding).any(axis=-1)
+
+    def errors(self, gradients: Array) -> Array:
+        """The delta method, for functions whose gradients lie along the last axis."""
+        errors = np.linalg.norm(gradients @ self.root, axis=-1)
+        return np.where(self.is_unsettled(gradients), np.nan, errors)
+
+    def matrix(self) -> Array:
+        matrix = self.root @ self.root.T
+        if self.unsettled is not None:
+            unknown = self.unsettled.any(axis=1)
+            matrix[unknown] = matrix[:, unknown] = np.nan
+        return matrix
+
+
+def plain_risk(problem: Problem, limit: Limit | None) -> RowRisk:
+    """The sum over rows that the fit's information and loglikelihood come from."""
+    risk = problem.scaled.risk if limit is None else limit.risk
+    risk = risk.plain if isinstance(risk, FirthRisk) else risk
+    assert isinstance(risk, RowRisk)
+    return risk
+
+
+def inverse_root(matrix: Array) -> Array:
+    """W with W' matrix W = I."""
+    return lapack.dtrtri(cholesky(matrix))[0] if len(matrix) else matrix
+
+
+def _square_root(matrix: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0.0))
+
+
+def _residual_covariance(risk: RowRisk, params: Array) -> Array:
+    if risk.n_scores == 1:
+        return np.array([[2 * risk.evaluate(params).value]])
+
+    def work(block: Block, target: Array, shares: Array) -> tuple[Array]:
+        return (Block(risk._differentiate(block, params, target, None).slope).gram(shares),)
+
+    return risk.design.reduce(work, risk.target, risk.shares, width=risk.n_scores)[0]
+
+
+def residual_df(risk: RowRisk, count: float, rank: int) -> float:
+    """Least squares on several responses is so many regressions, each on all the rows."""
+    return count - (rank / risk.n_scores if risk.loss.quadratic else rank)
+
+
+def estimate_covariance(
+    problem: Problem, params: Array, kind: str, clusters: Clusters | None, limit: Limit | None
+) -> Covariance:
+    risk, count = plain_risk(problem, limit), float(problem.data.weights.sum())
+    hessian, is_linear = risk.hessian(params), risk.loss.quadratic
+    if limit is None:
+        whitener = inverse_root(hessian)
+    else:
+        whitener = limit.basis @ inverse_root(limit.basis.T @ hessian @ limit.basis)
+    spare = residual_df(risk, count, whitener.shape[1])
+    df, meat = spare if is_linear else math.inf, None
+    if not whitener.size:
+        factor, description = 0.0, "none"
+    elif clusters is not None:
+        groups = len(clusters.labels)
+        df = groups - 1
+        if kind in ("CV3", "CV3L"):
+            if problem.statement.firth:
+                raise ValueError("The jackknife does not take Firth's penalty. Use cov='cluster'.")
+            refits = kind == "CV3" and not is_linear
+            meat = jackknife_meat(risk, params, whitener, *clusters, refits)
+            factor, description = df / groups, f"cluster jackknife ({kind}), {groups:,} clusters"
+        else:
+            meat = cluster_meat(risk, params, whitener, clusters.codes)
+            factor, description = groups / df, f"clustered, {groups:,} clusters"
+            # As R's vcovCL does, only least squares gets the second correction unasked.
+            if kind == "HC1" or (is_linear and kind != "HC0"):
+                factor *= (count - 1) / spare
+    elif kind != "model":
+        meat = row_meat(risk, params, whitener, count, LEVERAGE_POWERS[kind])
+        factor, description = 1 / (spare if kind == "HC1" else count), f"robust ({kind})"
+    elif is_linear:
+        meat = Meat(np.kron(np.eye(risk.design.shape[1]), _residual_covariance(risk, params)))
+        factor, description = 1 / spare, "classical"
+    else:
+        factor, description = 1 / count, "observed information"
+
+    root = math.sqrt(factor) * (whitener if meat is None else whitener @ _square_root(meat.matrix))
+    root = flat_jacobian(problem.coordinates, root if root.size else np.zeros((risk.size, 1)))
+    unsettled = [] if limit is None else [limit.unsettled]
+    if meat is not None and meat.unsettled:
+        jacobian = flat_jacobian(problem.coordinates, np.eye(risk.size))
+        unsettled.append(in_user_terms(jacobian, whitener @ np.transpose(meat.unsettled)))
+    is_robust = kind != "model" or clusters is not None
+    return Covariance(root, description, df, is_robust, np.hstack(unsettled) if unsettled else None)

@@ -83,7 +83,7 @@ class Layout:
             lines.append("-" * total)
             for label, *cells in rows:
                 lines.append("  ".join([label.ljust(first), *map(str.rjust, cells, rest)]).rstrip())
-        notes = (textwrap.fill(note, max(total, 72)) for note in self.notes)
+        notes = (textwrap.fill(note, max(total, 80)) for note in self.notes)
         return "\n".join([*lines, "-" * total, *notes])
 
     def html(self) -> str:

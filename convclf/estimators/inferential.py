@@ -1,0 +1,172 @@
+"""Linear models that also report on their sampling error: tables, effects, intervals and tests.
+
+A fitted model keeps no rows, so the methods that need them take X.
+"""
+
+import warnings
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array
+from ..errors import AliasedColumnsWarning
+from ..inference.complexity import effective_df
+from ..inference.covariance import Clusters, check_kind
+from ..inference.effects import marginal_effects
+from ..inference.estimates import Estimates
+from ..inference.hypotheses import HypothesisTest, wald_test
+from ..inference.predictions import prediction_intervals
+from ..inference.report import summarise
+from ..inference.scenarios import Scenario
+from ..inference.summary import Summary
+from ..inputs import per_row
+from ..problem import Problem
+from ..responses import read_numbers, read_weights
+from ..solution import Solution
+from ..solvers.limit import Limit
+from ..threads import serial_blas
+from .linear import LinearModel
+
+
+class InferentialModel(LinearModel):
+    """`cov` is "model", "HC0" to "HC3", or with clusters "cluster", "CV3" or "CV3L".
+
+    `covariance_` covers the intercepts and then `solution_.coef.ravel()`. It is None for a
+    penalised or constrained fit, and zero for aliased columns and a reference class.
+    """
+
+    _title: ClassVar[str]
+    _estimates: Estimates
+    cov: str
+    n_dropped_: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        cluster: Any = None,
+        *,
+        trials: Any = None,
+    ) -> Self:
+        """Any of the arguments after X may name a column of it. With `trials`, y counts successes.
+
+        `cluster` labels the groups within which rows may be dependent, and clusters the errors.
+        """
+        check_kind(self.cov, cluster is not None)
+        problem = self.problem(X, y, sample_weight, offset, trials=trials, cluster=cluster)
+        clusters = (
+            None if cluster is None else Clusters.read(problem.data.align(cluster, "cluster"))
+        )
+        solution, limit = self._solve(problem)
+        return self._keep(problem, solution, clusters, limit)
+
+    def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
+        return problem.solve(self.solver), None
+
+    def _keep(
+        self,
+        problem: Problem,
+        solution: Solution,
+        clusters: Clusters | None = None,
+        limit: Limit | None = None,
+    ) -> Self:
+        estimates = Estimates.of(problem, solution, self.cov, clusters, limit)
+        fitted = self._fitted(problem, solution) | {"_estimates": estimates}
+        fitted["covariance_"] = estimates.covariance and estimates.covariance.matrix()
+        if problem.loss.is_likelihood:
+            fitted["separation_"] = limit and limit.separation
+        self._store_linear(problem.data, **fitted)
+        return self
+
+    def _inference(self) -> Estimates:
+        check_is_fitted(self)
+        return self._estimates
+
+    def _offset(self, X: Any, offset: Any, n_rows: int) -> Array | None:
+        if offset is None and not vars(self).get("_had_offset"):
+            return None
+        frame = X if isinstance(X, pd.DataFrame) else None
+        offset = self._offset_in(frame) if offset is None else per_row(offset, frame, "offset")
+        return read_numbers(offset, n_rows, "offset", matrix=True)
+
+    def _solve_again(self, X: Any, y: Any, **data: Any) -> tuple[Problem, Solution, Limit | None]:
+        """The fit's own problem, from rows that are checked to be the ones it was fitted to."""
+        known, problem = self._inference(), self.problem(X, y, **data)
+        if problem.data.columns == known.columns and np.isclose(
+            problem.data.weights.sum(), known.goodness.count, rtol=1e-12
+        ):
+            with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
+                solution, limit = self._solve(problem)
+            if np.isclose(solution.objective, known.solution.objective, rtol=1e-6, atol=0):
+                return problem, solution, limit
+        raise ValueError(
+            "These are not the data and settings of the fit. Pass the same X, y, sample_weight, "
+            "offset, trials and cluster as you passed to fit."
+        )
+
+    def _own_statistics(self) -> dict[str, Any]:
+        return {"Rows dropped as missing": self.n_dropped_} if self.n_dropped_ else {}
+
+    def summary(self, X: Any = None, y: Any = None, *, level: float = 0.95, **data: Any) -> Summary:
+        """The coefficients and the fit's statistics, for printing, a notebook, LaTeX or pandas.
+
+        Only a large penalised fit needs its data again, to give exact effective degrees of freedom.
+        """
+        estimates = self._inference()
+        if X is not None and estimates.restriction is not None:
+            problem, solution, _ = self._solve_again(X, y, **data)
+            with serial_blas():
+                estimates = replace(
+                    estimates, complexity=effective_df(problem, solution, cheap=False)
+                )
+        is_multinomial = estimates.loss.is_likelihood and estimates.width > 1
+        title = "Multinomial logit" if is_multinomial else self._title
+        return summarise(estimates, title, level, self._own_statistics())
+
+    def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
+        """Test that linear combinations of the coefficients equal `value`, with the fit's errors.
+
+        `hypothesis` is a name (of a coefficient, or of a term such as a factor), a dict of weights
+        by name, a list of those, or a matrix with a column for each row of the summary.
+        """
+        return wald_test(self._inference(), hypothesis, value)
+
+    def marginal_effects(
+        self,
+        X: Any,
+        *,
+        at: Any = None,
+        discrete: Any = (),
+        sample_weight: Any = None,
+        offset: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Each variable's effect on the prediction, through all its terms, averaged over X.
+
+        A number's effect is a derivative. A factor's, a boolean's, and that of the 0/1 columns in
+        `discrete`, is a change from the base level. `at` is a dict of values at which to hold some
+        variables, or "mean" for the effects at the mean row.
+        """
+        estimates, values = self._inference(), self._read(X)
+        frame = X.to_frame() if isinstance(X, pd.Series) else X
+        frame = frame if isinstance(frame, pd.DataFrame) else None
+        weights = read_weights(per_row(sample_weight, frame, "sample_weight"), values.shape[0])
+        data = values if estimates.columns.encoding is None else frame
+        scenario = Scenario(estimates.columns, data, self._read, weights / weights.sum()).at(at)
+        offset = self._offset(X, offset, values.shape[0])
+        return marginal_effects(estimates, scenario, offset, discrete, level)
+
+    def _intervals(self, X: Any, offset: Any, level: float, noise: float) -> pd.DataFrame:
+        values = self._read(X)
+        index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
+        offset = self._offset(X, offset, values.shape[0])
+        return prediction_intervals(self._estimates, values, offset, level, index, noise)
+
+    def predict_interval(self, X: Any, offset: Any = None, *, level: float = 0.95) -> pd.DataFrame:
+        """Each row's predicted probability or mean, with its error and confidence interval."""
+        return self._intervals(X, offset, level, 0.0)

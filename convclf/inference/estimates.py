@@ -1,0 +1,253 @@
+"""All that a fitted model keeps for inference, which includes none of its rows.
+
+`Estimates.of` does what needs the rows, at the fit. Names, tables and tests are made on demand.
+Coefficients are one flat vector here: the intercepts, and then `coef.ravel()`.
+"""
+
+import math
+import textwrap
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..columns import Columns
+from ..design import Block
+from ..losses import Loss
+from ..problem import Problem
+from ..solution import Solution
+from ..solvers.base import LARGEST_SYSTEM
+from ..solvers.limit import Limit
+from ..threads import serial_blas
+from .complexity import Complexity, effective_df
+from .covariance import Clusters, Covariance, estimate_covariance, plain_risk, residual_df
+from .goodness import Goodness
+from .links import CERTAIN, Link, link_of
+
+
+class Runaway(NamedTuple):
+    """A likelihood's limit: the coefficients are `finite` + t * `lead` as t grows without end."""
+
+    finite: Array
+    lead: Array
+    tolerance: float
+    description: str
+
+
+class TableRows(NamedTuple):
+    """Each row of a table is `signs` times the flat coefficient at `positions`."""
+
+    labels: pd.Index
+    positions: Array
+    signs: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """`covariance` is None exactly when there is a `reason`. `restriction` names the penalty and
+    constraints that shaped the fit, other than Firth's penalty alone.
+    """
+
+    solution: Solution
+    loss: Loss
+    columns: Columns
+    classes: Array | None
+    has_intercept: bool
+    n_cuts: int
+    reference: int | None
+    aliased: Array
+    is_firth: bool
+    goodness: Goodness
+    complexity: Complexity | None
+    restriction: str | None
+    covariance: Covariance | None
+    reason: str | None
+    runaway: Runaway | None
+
+    @classmethod
+    def of(
+        cls,
+        problem: Problem,
+        solution: Solution,
+        kind: str,
+        clusters: Clusters | None = None,
+        limit: Limit | None = None,
+    ) -> "Estimates":
+        statement, risk = problem.statement, plain_risk(problem, limit)
+        restriction, reason = _restriction(problem)
+        complexity: Complexity | None = Complexity(risk.size)
+        covariance = None
+        with serial_blas():
+            goodness = Goodness.measure(problem, risk, solution.params)
+            needs_spare_rows = risk.loss.quadratic or kind == "HC1"
+            if restriction is not None:
+                complexity = effective_df(problem, solution, cheap=True)
+            elif needs_spare_rows and residual_df(risk, goodness.count, risk.size) <= 0:
+                reason = (
+                    "there are no more observations than coefficients, so nothing is left to "
+                    "measure the error. A sample_weight counts copies of its row."
+                )
+            elif risk.size > LARGEST_SYSTEM:
+                reason = f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
+            else:
+                covariance = estimate_covariance(problem, solution.params, kind, clusters, limit)
+        return cls(
+            solution,
+            problem.loss,
+            problem.data.columns,
+            problem.classes,
+            problem.intercept,
+            statement.n_cuts,
+            statement.reference,
+            problem.coordinates.aliased,
+            statement.firth,
+            goodness,
+            complexity,
+            restriction,
+            covariance,
+            reason,
+            None if limit is None else _runaway(problem, limit),
+        )
+
+    def require_covariance(self, purpose: str) -> Covariance:
+        if self.covariance is None:
+            raise ValueError(f"This fit has no {purpose}: {self.reason}")
+        return self.covariance
+
+    @cached_property
+    def link(self) -> Link:
+        return link_of(self.loss)
+
+    @cached_property
+    def flat(self) -> Array:
+        return np.append(self.solution.intercept, self.solution.coef)
+
+    @property
+    def n_intercepts(self) -> int:
+        return int(np.size(self.solution.intercept))
+
+    @property
+    def width(self) -> int:
+        """The coefficients of one column."""
+        return (*self.solution.coef.shape, 1)[1]
+
+    @property
+    def df(self) -> float:
+        return math.inf if self.covariance is None else self.covariance.df
+
+    @property
+    def outcomes(self) -> list[Any] | None:
+        """What the predictions are of, if there is more than one."""
+        if not self.n_cuts and self.solution.coef.ndim == 1:
+            return None
+        return list(range(self.width)) if self.classes is None else self.classes.tolist()
+
+    @property
+    def outcome_name(self) -> str:
+        return "response" if self.classes is None else "class"
+
+    def split(self, flat: Array) -> tuple[Array, Array]:
+        """(intercepts, coef), with coef as columns by `width`."""
+        return flat[: self.n_intercepts], flat[self.n_intercepts :].reshape(-1, self.width)
+
+    @property
+    def finite(self) -> Array:
+        return self.flat if self.runaway is None else self.runaway.finite
+
+    def leads(self, block: Block) -> Array:
+        """Under separation, which way each score runs off; exactly 0 where it stays finite."""
+        assert self.runaway is not None
+        intercepts, coef = self.split(self.runaway.lead)
+        leads = self.link.leads(block.dot(coef) + intercepts)
+        return np.where(np.abs(leads) > self.runaway.tolerance, leads, 0.0)
+
+    def scores(self, block: Block, offset: Array | None) -> Array:
+        """A row for each row, and a column for each intercept."""
+        intercepts, coef = self.split(self.finite)
+        scores = block.dot(coef) + intercepts
+        if offset is not None:
+            scores += offset.reshape(len(scores), -1)
+        if self.runaway is not None:
+            leads = self.leads(block)
+            scores += CERTAIN * (np.sign(leads) + np.arcsinh(leads))
+        return scores
+
+    @cached_property
+    def names(self) -> list[Any]:
+        return list(self.columns.names or (f"x{j}" for j in range(self.columns.count)))
+
+    @cached_property
+    def rows(self) -> TableRows:
+        """Intercept or cut-points first. Several equations come one after another."""
+        names, count = self.names, self.n_intercepts
+        if self.n_cuts:
+            levels = self.outcomes or []
+            cuts = [f"{levels[k]}|{levels[k + 1]}" for k in range(count)]
+            positions = np.arange(len(self.flat))
+            labels = pd.Index(cuts + names, tupleize_cols=False)
+            return TableRows(labels, positions, np.where(positions < count, -1.0, 1.0))
+        names = ["(Intercept)" if "Intercept" in names else "Intercept", *names]
+        grid = np.arange(len(self.flat)).reshape(-1, self.width)
+        if not self.has_intercept:
+            names, grid = names[1:], grid[1:]
+        labels = pd.Index(names, tupleize_cols=False)
+        if (outcomes := self.outcomes) is not None:
+            shown = [k for k in range(self.width) if k != self.reference]
+            grid, outcomes = grid[:, shown], [outcomes[k] for k in shown]
+            labels = by_outcome(self, outcomes, labels)
+        return TableRows(labels, grid.T.ravel(), np.ones(grid.size))
+
+    def column_of(self, positions: Array) -> Array:
+        """The column of X at each flat position; negative for an intercept."""
+        return (positions - self.n_intercepts) // self.width
+
+    def errors(self) -> Array:
+        """Of the flat coefficients; NaN where there is none."""
+        if self.covariance is None:
+            return np.full(len(self.flat), np.nan)
+        errors = np.linalg.norm(self.covariance.root, axis=1)
+        errors[np.isin(self.column_of(np.arange(len(errors))), self.aliased)] = np.nan
+        if self.covariance.unsettled is not None:
+            errors[self.covariance.unsettled.any(axis=1)] = np.nan
+        return errors
+
+
+def by_outcome(estimates: Estimates, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
+    """Every label under every outcome, in the order given, since neither need be sortable."""
+    codes = np.indices((len(outcomes), len(labels))).reshape(2, -1)
+    levels = [pd.Index(each, tupleize_cols=False) for each in (outcomes, labels)]
+    return pd.MultiIndex(levels, list(codes), names=[estimates.outcome_name, None])
+
+
+def _restriction(problem: Problem) -> tuple[str | None, str | None]:
+    """What shrank or held the coefficients, and why that leaves them no standard errors."""
+    statement = problem.statement
+    is_shrunk = statement.terms.penalised.any() or (
+        statement.conditions and not problem.constraints
+    )
+    if not (is_shrunk or problem.constraints):
+        return None, None
+    parts = [] if problem.penalty is None else [repr(problem.penalty)]
+    parts += [getattr(each, "__name__", None) or repr(each) for each in problem.constraints]
+    reason = (
+        "the penalty biases the estimates towards zero, and may have chosen the columns, so the "
+        "usual errors, tests and intervals would be wrong."
+        if is_shrunk
+        else "estimates held by constraints are not normally distributed about the truth, so the "
+        "usual errors, tests and intervals would be wrong."
+    )
+    return textwrap.shorten(", ".join(parts), 200, placeholder=" ..."), reason
+
+
+def _runaway(problem: Problem, limit: Limit) -> Runaway:
+    coef, intercept = problem.coordinates.to_user(limit.solution.params)
+    strict, weights = limit.separation.strict, problem.data.weights
+    description = (
+        f"{limit.separation.kind.capitalize()} separation, in {weights @ strict.any(axis=1):,.10g} "
+        f"of {weights.sum():,.10g} observations: this is the likelihood's limit. Infinite "
+        "coefficients take their signs from the direction of widest margin."
+    )
+    return Runaway(np.append(intercept, coef), limit.lead, limit.tolerance, description)

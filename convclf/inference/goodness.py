@@ -1,0 +1,88 @@
+"""How well a fit describes its rows: the few sums that need them, and the statistics they give."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array
+from ..problem import Problem
+from ..risks import RowRisk
+from ..solvers.subspace import minimise_over
+from .covariance import plain_risk
+
+
+@dataclass(frozen=True)
+class Goodness:
+    """The deviance is -2 log-likelihood, or the residual sum of squares under least squares.
+
+    The null model has the intercepts and the offset alone. `fingerprint` is a mean that tells one
+    response from another.
+    """
+
+    count: float
+    deviance: float
+    null_deviance: float
+    fingerprint: float
+
+    @classmethod
+    def measure(cls, problem: Problem, risk: RowRisk, params: Array) -> "Goodness":
+        data, count = problem.data, float(problem.data.weights.sum())
+        if data.response.codes is None:
+            fingerprint = np.sum(data.shares @ data.response.target**2)
+        else:
+            classes = np.bincount(data.response.codes, data.shares)
+            fingerprint = special.entr(classes).sum()
+        if risk.loss.quadratic:  # its target is already measured from the null model
+            null = np.sum(risk.shares @ risk.target**2) / 2
+        elif data.offset is None and problem.intercept:
+            null = fingerprint
+        else:
+            null = _fit_null_model(problem)
+        factor, value = 2 * count * problem.coordinates.unit**2, risk.evaluate(params).value
+        return cls(count, float(factor * value), float(factor * null), float(fingerprint))
+
+    @property
+    def explained(self) -> float:
+        return 1 - self.deviance / self.null_deviance if self.null_deviance else math.nan
+
+    @property
+    def gaussian_deviance(self) -> float:
+        """-2 log-likelihood of least squares, with the variance at its own maximum."""
+        if self.deviance <= 0:
+            return -math.inf
+        return self.count * (1 + math.log(2 * math.pi * self.deviance / self.count))
+
+    def criteria(self, deviance: float, df: float | None) -> dict[str, float]:
+        found = {"Log-likelihood": 0.0 - deviance / 2}
+        if df is None:
+            return found
+        return found | {"AIC": deviance + 2 * df, "BIC": deviance + math.log(self.count) * df}
+
+    def of_likelihood(self, df: float | None) -> dict[str, Any]:
+        deviances = {"Deviance": self.deviance, "Null deviance": self.null_deviance}
+        return self.criteria(self.deviance, df) | deviances | {"Pseudo R-squared": self.explained}
+
+    def of_least_squares(self, df: float | None, intercept: bool, width: int) -> dict[str, Any]:
+        """Several responses are pooled, and have no likelihood in common."""
+        found = {"R-squared": self.explained}
+        if df is not None and (spare := self.count - df / width) > 0:
+            found["Adjusted R-squared"] = (
+                1 - (1 - self.explained) * (self.count - intercept) / spare
+            )
+            found["Residual error"] = math.sqrt(self.deviance / (spare * width))
+        found["Deviance"] = self.deviance
+        return found | (self.criteria(self.gaussian_deviance, df) if width == 1 else {})
+
+
+def _fit_null_model(problem: Problem) -> float:
+    risk = plain_risk(problem, None)
+    count = (risk.n_cuts or risk.n_scores) * problem.intercept
+    origin = problem.scaled.start * (np.arange(risk.size) < count)
+    # One column is enough: it is the ones, or else its coefficient is held at zero.
+    scaling = risk.design.scaling
+    is_mixed = scaling is not None and scaling.mixed is not None
+    narrow = risk if is_mixed else risk.on_columns(np.arange(min(risk.design.shape[1], 1)))
+    return minimise_over(narrow, origin[: narrow.size], np.eye(narrow.size, count)).point.value

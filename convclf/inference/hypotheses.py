@@ -1,0 +1,156 @@
+"""Wald and likelihood-ratio tests."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..arrays import Array
+from ..columns import listing
+from .estimates import Estimates
+
+
+@dataclass(frozen=True)
+class HypothesisTest:
+    """`statistic` is chi-squared on `df`, or else F on (`df`, `df_error`) where that is finite."""
+
+    name: str
+    statistic: float
+    df: int
+    p: float
+    df_error: float = math.inf
+
+    def __repr__(self) -> str:
+        law = (
+            f"chi2({self.df})" if self.df_error == math.inf else f"F({self.df}, {self.df_error:g})"
+        )
+        return f"{self.name} test: {law} = {self.statistic:.4f}, p = {self.p:.4g}"
+
+
+def table_rows(estimates: Estimates, key: Any) -> Array:
+    """The rows of the summary that a label, a column or a term names, in every equation."""
+    labels, positions, _ = estimates.rows
+    names = labels.get_level_values(-1).tolist()
+    for candidates in labels.tolist(), names:
+        if rows := [row for row, label in enumerate(candidates) if label == key]:
+            return np.array(rows)
+    try:
+        columns = estimates.columns.positions(key)
+    except ValueError:
+        known = listing(dict.fromkeys(names), 20)
+        raise ValueError(f"The model has no coefficient or term {key!r}. It has {known}.") from None
+    return np.flatnonzero(np.isin(estimates.column_of(positions), columns))
+
+
+def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
+    """A matrix with a column for each row of the summary."""
+    size = len(estimates.rows.labels)
+    if isinstance(hypothesis, np.ndarray | pd.DataFrame) or (
+        isinstance(hypothesis, list) and all(isinstance(row, list) for row in hypothesis)
+    ):
+        matrix = np.array(hypothesis, dtype=float, ndmin=2)
+        if matrix.ndim != 2 or matrix.shape[1] != size or not np.isfinite(matrix).all():
+            raise ValueError(
+                f"A matrix of restrictions needs finite numbers in {size} columns, one for each "
+                f"row of the summary, but its shape is {matrix.shape}."
+            )
+        return matrix
+    blocks = []
+    for item in hypothesis if isinstance(hypothesis, list) else [hypothesis]:
+        weights = item if isinstance(item, Mapping) else {item: 1.0}
+        parts = [
+            w * (table_rows(estimates, k)[:, None] == np.arange(size)) for k, w in weights.items()
+        ]
+        if len({len(part) for part in parts}) != 1:
+            raise ValueError(f"The names in {item!r} must stand for equally many coefficients.")
+        blocks.append(sum(parts))
+    return np.vstack(blocks)
+
+
+def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTest:
+    covariance = estimates.require_covariance("Wald test")
+    _, positions, signs = estimates.rows
+    on_table = _restrictions(estimates, hypothesis)
+    if np.shape(value) not in ((), (len(on_table),)) or not np.isfinite(value).all():
+        raise ValueError(f"value must be a finite number, or {len(on_table)}: one a restriction.")
+    matrix = np.zeros((len(on_table), len(estimates.flat)))
+    matrix[:, positions] = on_table * signs
+    if covariance.is_unsettled(matrix).any():
+        raise ValueError(
+            "The hypothesis involves an infinite or undetermined coefficient, which has no Wald "
+            "test. Use likelihood_ratio_test or profile_intervals."
+        )
+    excess, root = matrix @ estimates.finite - value, matrix @ covariance.root
+    errors = np.linalg.norm(root, axis=1)
+    if not errors.any() or excess[errors == 0].any():
+        raise ValueError("The hypothesis restricts a coefficient that is aliased and held at 0.")
+    used = errors > 0
+    excess, root = excess[used] / errors[used], root[used] / errors[used, None]
+    left, sizes, _ = np.linalg.svd(root, full_matrices=False)
+    # A sandwich's root is the square root of a matrix, so its zeros are only zero to about 1e-8.
+    rank = int(np.count_nonzero(sizes > (1e-7 if covariance.is_robust else 1e-13)))
+    along = excess @ left[:, :rank]
+    if np.linalg.norm(excess - left[:, :rank] @ along) > 1e-6 * (1 + np.linalg.norm(excess)):
+        raise ValueError(
+            "These restrictions cannot be tested together: they contradict each other, or there "
+            "are more of them than the clusters can support. Test fewer."
+        )
+    statistic = float(np.sum((along / sizes[:rank]) ** 2))
+    if covariance.df == math.inf:
+        return HypothesisTest("Wald", statistic, rank, float(special.chdtrc(rank, statistic)))
+    p = float(special.fdtrc(rank, covariance.df, statistic / rank))
+    return HypothesisTest("Wald", statistic / rank, rank, p, covariance.df)
+
+
+def require_likelihood(estimates: Estimates, purpose: str) -> None:
+    if estimates.restriction is not None:
+        raise ValueError(f"This fit has no {purpose}: {estimates.reason}")
+    if estimates.covariance is not None and estimates.covariance.is_robust:
+        raise ValueError(
+            f"A {purpose} takes the model as true and the rows as independent, but this fit's "
+            f"errors are {estimates.covariance.description}. Use wald_test and the summary's "
+            "intervals, or fit with cov='model' and no cluster."
+        )
+
+
+def likelihood_ratio_test(first: Any, second: Any) -> HypothesisTest:
+    """Test one fitted model against another in which it is nested; either may come first.
+
+    That the smaller model is a special case of the larger cannot be checked without the data.
+    """
+    fits = [model._inference() for model in (first, second)]
+    for fit in fits:
+        require_likelihood(fit, "likelihood-ratio test")
+        if fit.is_firth:
+            raise ValueError(
+                "Firth's penalty changes with the columns, so two such fits cannot be compared. "
+                "profile_intervals has the penalised test of each coefficient."
+            )
+        if fit.loss.quadratic and fit.width > 1:
+            raise ValueError("Least squares on several responses has no likelihood. Use wald_test.")
+    small, large = sorted(fits, key=lambda fit: len(fit.solution.params))
+    if type(small.loss) is not type(large.loss) or small.link != large.link:
+        raise ValueError(f"The models are not nested: one is {small.loss!r}, one {large.loss!r}.")
+    if not (
+        math.isclose(small.goodness.count, large.goodness.count, rel_tol=1e-12)
+        and math.isclose(small.goodness.fingerprint, large.goodness.fingerprint, rel_tol=1e-9)
+    ):
+        raise ValueError(
+            f"The models were fitted to different rows or responses ({small.goodness.count:,.10g} "
+            f"and {large.goodness.count:,.10g} observations). Drop incomplete rows first, and fit "
+            "both to the rest."
+        )
+    df = len(large.solution.params) - len(small.solution.params)
+    worse, better = (
+        fit.goodness.gaussian_deviance if fit.loss.quadratic else fit.goodness.deviance
+        for fit in (small, large)
+    )
+    if df == 0 or better > worse + 1e-7 * (1 + abs(worse)):
+        fault = "has as many coefficients" if df == 0 else "fits better"
+        raise ValueError(f"The models are not nested: the smaller {fault}. Compare them by AIC.")
+    statistic = max(worse - better, 0.0)
+    return HypothesisTest("Likelihood-ratio", statistic, df, float(special.chdtrc(df, statistic)))

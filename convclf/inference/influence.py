@@ -1,0 +1,134 @@
+"""How each row pulls on the estimates, and the sums of those pulls that a sandwich needs.
+
+Everything is in whitened coordinates: `whitener` is a W with W' H W = I for the mean Hessian H, so
+the bread of every sandwich is the identity. A weight counts copies of its row, and leverage is that
+of one copy.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import Block
+from ..risks import OrdinalRisk, RowRisk, ScalarRisk
+from ..threads import map_shares
+
+CHUNK_ENTRIES = 250_000
+# An information, relative to the whole sample's, below which a direction is not settled.
+NEGLIGIBLE = 1e-9
+
+
+class Meat(NamedTuple):
+    """`unsettled` holds, as rows, the directions that rest on a single row or cluster."""
+
+    matrix: Array
+    unsettled: Sequence[Array] = ()
+
+
+def _reach_and_slope(
+    risk: RowRisk, block: Block, local: Any, target: Array, whitener: Array
+) -> tuple[Array, Array]:
+    """By row: how each of its scores moves with the parameters, and the loss's slope in each."""
+    body = whitener[risk.n_cuts :].reshape(risk.design.shape[1], -1)
+    reach = block.dot(body).reshape(len(target), risk.n_scores, -1)
+    if not isinstance(risk, OrdinalRisk):
+        return reach, local.slope.reshape(len(target), -1)
+    cuts = np.pad(whitener[: risk.n_cuts], ((1, 1), (0, 0)))
+    slopes = np.stack([local.upper_slope, local.lower_slope], axis=1)
+    return reach + cuts[target[:, None] + np.arange(2)], slopes
+
+
+def _curvatures(risk: RowRisk, local: Any) -> Array:
+    """By row, the loss's Hessian in that row's scores."""
+    if isinstance(risk, OrdinalRisk):
+        upper, lower, cross = local[3:]
+        return np.stack([upper, cross, cross, lower], axis=1).reshape(-1, 2, 2)
+    matrices = local.curvature.reshape(len(local.value), -1, 1) * np.eye(risk.n_scores)
+    if local.coupling is None:
+        return matrices
+    return matrices - local.coupling[:, :, None] * local.coupling[:, None, :]
+
+
+def _eigh(matrices: Array) -> Any:
+    if matrices.shape[1] == 1:  # LAPACK would be called once a row
+        return matrices[:, 0], np.ones_like(matrices)
+    return np.linalg.eigh(matrices)
+
+
+def _leverage_correction(
+    reach: Array, pulls: Array, curvatures: Array, count: float, power: float
+) -> tuple[Array, Array]:
+    """(I - row's share of H)^-power times each pull, and the directions of leverage 1."""
+    values, vectors = _eigh(curvatures)
+    roots = vectors * np.sqrt(np.maximum(values, 0.0) / count)[:, None, :]
+    factors = np.einsum("imk,imr->ikr", roots, reach)
+    leverages, vectors = _eigh(np.einsum("ikr,imr->ikm", factors, factors))
+    if leverages.max() > 1 + 1e-6:
+        raise ValueError(
+            "HC2 and HC3 take out one copy of a row, and some sample_weight is too far below 1 "
+            "for that. A weight counts copies, so scale the weights up, or use cov='HC0'."
+        )
+    axes = np.einsum("imk,imr->ikr", vectors, factors)  # each of squared length its leverage
+    is_alone = leverages > 1 - NEGLIGIBLE
+    safe = np.clip(leverages, 1e-100, 1 - NEGLIGIBLE)
+    growth = np.where(is_alone, -1.0, np.expm1(-power * np.log1p(-safe)) / safe)
+    along = growth * np.einsum("ikr,ir->ik", axes, pulls)
+    return pulls + np.einsum("ik,ikr->ir", along, axes), axes[is_alone]
+
+
+def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power: float) -> Meat:
+    """The mean outer product of the rows' pulls; `power` is 0 for HC0, 1/2 for HC2, 1 for HC3."""
+
+    def scalar_work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
+        return (block.gram(shares * risk._differentiate(block, params, target, offset).slope ** 2),)
+
+    def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array, list[Array]]:
+        local = risk._differentiate(block, params, target, offset)
+        reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
+        pulls, alone = np.einsum("im,imr->ir", slopes, reach), ()
+        if power:
+            pulls, alone = _leverage_correction(
+                reach, pulls, _curvatures(risk, local), count, power
+            )
+        return Block(pulls).gram(shares), list(alone)
+
+    by_row = risk.target, risk.shares, risk.offset
+    if isinstance(risk, ScalarRisk) and not power:
+        width = 1 if risk.design.is_sparse else risk.size
+        return Meat(
+            whitener.T @ risk.design.reduce(scalar_work, *by_row, width=width)[0] @ whitener
+        )
+    return Meat(*risk.design.reduce(work, *by_row, width=risk.size * (risk.n_scores + 1)))
+
+
+def cluster_meat(risk: RowRisk, params: Array, whitener: Array, clusters: Array) -> Meat:
+    """The sum of outer products of the clusters' shares of the gradient.
+
+    Rows are visited in order of cluster, so only a chunk's first and last cluster are carried over.
+    """
+    order, size = np.argsort(clusters, kind="stable"), whitener.shape[1]
+    step = max(CHUNK_ENTRIES // (risk.size * risk.n_scores), 64)
+
+    def work(starts: Sequence[int]) -> tuple[Array, list[tuple[int, Array]]]:
+        matrix, edges = np.zeros((size, size)), []
+        for start in starts:
+            rows = order[start : start + step]
+            block, target, codes = risk.design.rows(rows).block(), risk.target[rows], clusters[rows]
+            offset = None if risk.offset is None else risk.offset[rows]
+            local = risk._differentiate(block, params, target, offset)
+            reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
+            pulls = np.einsum("im,imr->ir", risk.shares[rows, None] * slopes, reach)
+            firsts = np.flatnonzero(np.diff(codes, prepend=-1))
+            sums = np.add.reduceat(pulls, firsts)
+            matrix += sums[1:-1].T @ sums[1:-1]
+            edges += [(codes[firsts[k]], sums[k].copy()) for k in {0, len(sums) - 1}]
+        return matrix, edges
+
+    parts = map_shares(work, range(0, len(order), step))
+    totals: dict[int, Any] = {}
+    for code, part in (edge for _, edges in parts for edge in edges):
+        totals[code] = totals.get(code, 0.0) + part
+    carried = np.array(list(totals.values()))
+    return Meat(sum(matrix for matrix, _ in parts) + carried.T @ carried)

@@ -1,0 +1,137 @@
+"""The user's rows, encoded as they would be if some variables had other values.
+
+A variable is changed in the raw frame and the frame is encoded again, so every term in which it
+appears changes with it: powers, interactions and splines alike.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..arrays import Array, Matrix
+from ..columns import Columns, listing
+from ..design import Design
+
+STEP = 1e-4  # relative to a variable's scale; the extrapolated difference errs by its 4th power
+
+
+@dataclass(frozen=True, eq=False)
+class Scenario:
+    """`data` is the raw frame if the columns have an encoding, and otherwise the values.
+
+    `fixed` holds variables at given values. `is_averaged` makes the rows one row of means.
+    """
+
+    columns: Columns
+    data: Any
+    read: Callable[[Any], Matrix]
+    shares: Array
+    fixed: Mapping[Any, Any] = field(default_factory=dict)
+    is_averaged: bool = False
+
+    def variable(self, key: Any) -> Any:
+        """The name in `columns.variables` that the user means."""
+        variables = self.columns.variables
+        if key in variables:
+            return key
+        if self.columns.names is None and key in (names := [f"x{j}" for j in variables]):
+            return names.index(key)
+        raise ValueError(f"The model has no variable {key!r}. It has {listing(variables, 20)}.")
+
+    def at(self, values: Any) -> "Scenario":
+        if values is None:
+            return self
+        variables = self.columns.variables
+        if isinstance(values, str) and values == "mean":
+            numeric = [name for name, levels in variables.items() if levels is None]
+            numeric = [name for name in numeric if self.own_column(name) is None]
+            means = {name: float(self.shares @ self._numbers(name)) for name in numeric}
+            return replace(self, fixed=means, is_averaged=True)
+        if not isinstance(values, Mapping | pd.Series):
+            raise ValueError(f"at must be 'mean' or a dict by variable, but it is {values!r}.")
+        fixed = {self.variable(key): value for key, value in values.items()}
+        for name, value in fixed.items():
+            if (levels := variables[name]) is not None:
+                if np.ndim(value) or value not in levels:
+                    raise ValueError(f"at[{name!r}] must be one of {listing(levels, 20)}.")
+            elif not (isinstance(value, Real) and np.isfinite(float(value))):
+                raise ValueError(f"at[{name!r}] must be one finite number, but it is {value!r}.")
+        return replace(self, fixed=fixed)
+
+    def own_column(self, name: Any) -> int | None:
+        """The position of the variable's column, if it enters the model there alone, unchanged."""
+        if (encoding := self.columns.encoding) is not None:
+            parts = [
+                part
+                for term in encoding.terms
+                if any(name in part.source.variables for part in term.parts)
+                for part in term.parts
+            ]
+            if len(parts) > 1 or parts[0].source.code is not None or parts[0].names != (name,):
+                return None
+        return self.columns.position(name)
+
+    def _numbers(self, name: Any) -> Array:
+        return self.data[name].to_numpy(float)
+
+    def by_row(self, values: Array) -> Array:
+        """Something with an entry for each of the user's rows, for each of this scenario's."""
+        return (self.shares @ values)[None] if self.is_averaged else values
+
+    @property
+    def row_shares(self) -> Array:
+        return np.ones(1) if self.is_averaged else self.shares
+
+    def values(self, changes: Mapping[Any, Any] | None = None) -> Matrix:
+        changes = {**self.fixed, **(changes or {})}
+        if self.columns.encoding is None:
+            values = _with_columns(self.data, self.columns, changes)
+        else:
+            frame = self.data.copy(deep=False)
+            for name, value in changes.items():
+                kind = frame[name].dtype
+                keeps_order = isinstance(kind, pd.CategoricalDtype) and value in kind.categories
+                frame[name] = pd.Series(value, frame.index, kind) if keeps_order else value
+            values = self.read(frame)
+        return Design(values).transpose_dot(self.shares)[None] if self.is_averaged else values
+
+    def derivative(self, name: Any) -> Array:
+        """Of the encoded rows in a numeric variable. A jump, as in I(x > 0), adds nothing."""
+        given = self._numbers(name)
+        here = np.full(len(given), float(self.fixed[name])) if name in self.fixed else given
+        scale: Any = np.ptp(given) or np.abs(here).max() or 1.0
+        if given.min() >= 0 and here.min() >= 0:  # a logarithm or a root bends sharply near 0
+            scale = np.minimum(scale, np.where(here > 0, here, given[given > 0].min(initial=1.0)))
+        step = np.maximum(STEP * scale, 8 * np.spacing(np.abs(here)))
+
+        def slope(step: Array, lowest: float = -np.inf, highest: float = np.inf) -> Array:
+            above, below = np.minimum(here + step, highest), np.maximum(here - step, lowest)
+            rows = replace(self, is_averaged=False).values
+            return (rows({name: above}) - rows({name: below})) / (above - below)[:, None]
+
+        try:
+            coarse, fine = slope(step), slope(step / 2)
+        except ValueError:  # a spline refuses to step beyond the values that it was fitted on
+            ends = min(given.min(), here.min()), max(given.max(), here.max())
+            if ends[0] == ends[1]:
+                raise
+            coarse, fine = slope(step / 10, *ends), slope(step / 20, *ends)
+        is_smooth = np.abs(fine - coarse) <= np.abs(coarse) / 2
+        return self.by_row(np.where(is_smooth, (4 * fine - coarse) / 3, 0.0))
+
+
+def _with_columns(values: Matrix, columns: Columns, changes: Mapping[Any, Any]) -> Matrix:
+    if not changes:
+        return values
+    kept, constants = np.ones(columns.count), np.zeros((1, columns.count))
+    for name, value in changes.items():
+        kept[columns.position(name)], constants[0, columns.position(name)] = 0.0, value
+    if not sparse.issparse(values):
+        return np.where(kept > 0, values, constants)
+    filled = sparse.csr_array(np.ones((values.shape[0], 1))) @ sparse.csr_array(constants)
+    return values @ sparse.diags_array(kept) + filled

@@ -1,0 +1,96 @@
+"""Minimising a risk over an affine subspace of its parameters.
+
+A profile holds one combination fixed; a likelihood's limit, or a fit without one cluster, leaves
+out the directions that its rows no longer settle. All of them use the ordinary Newton solver.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, submatrix
+from ..certificate import Certificate, Iterate, assess
+from ..errors import ConvergenceError
+from ..risks import Point, Risk
+from ..risks.base import HessianProduct
+from ..scaled import ScaledProblem
+from ..terms import Terms
+from ..threads import serial_blas
+from .base import Progress
+from .newton import Newton
+
+
+@dataclass(eq=False)
+class _SubspaceRisk(Risk):
+    """`inner` at origin + basis @ params."""
+
+    inner: Risk = field(kw_only=True)
+    origin: Array = field(kw_only=True)
+    basis: Array = field(kw_only=True)
+
+    @property
+    def size(self) -> int:
+        return self.basis.shape[1]
+
+    @cached_property
+    def sample(self) -> Any:
+        found = self.inner.sample
+        return found and (_restrict(found[0], self.origin, self.basis), found[1])
+
+    def _evaluate(self, params: Array, hessian: bool) -> Point:
+        point = self.inner.evaluate(self.origin + self.basis @ params, hessian)
+        matrix = None if point.hessian is None else self.basis.T @ point.hessian @ self.basis
+        return Point(params, point.value, point.gradient @ self.basis, matrix)
+
+    def hessian_product(self, params: Array) -> HessianProduct:
+        hessian = self.hessian(params)
+        return HessianProduct(hessian.dot, hessian.diagonal())
+
+    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
+        for risk, share in filter(None, [self.sample, (self, 1.0)]):
+            yield share * submatrix(risk.hessian(params), mask)
+
+
+def _restrict(risk: Risk, origin: Array, basis: Array) -> _SubspaceRisk:
+    parts = risk.design, risk.loss, risk.target, risk.shares
+    return _SubspaceRisk(*parts, inner=risk, origin=origin, basis=basis)
+
+
+class Minimum(NamedTuple):
+    point: Point
+    certificate: Certificate
+    n_iter: int
+
+
+def minimise_over(
+    risk: Risk, origin: Array, basis: Array, *, slack: float = 0.0, tolerance: float = 1e-8
+) -> Minimum:
+    """Start at `origin` and move along the columns of `basis`.
+
+    `slack` is an excess in the value that is small enough anyway, for an infimum near zero.
+    """
+    start = np.zeros(basis.shape[1])
+    if not len(start):
+        return Minimum(risk.evaluate(origin), Certificate(0.0, "KKT residual", tolerance), 0)
+    problem = ScaledProblem(_restrict(risk, origin, basis), Terms(len(start)), (), start)
+    progress = Progress(tolerance, max_iter=100)
+    with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        params = Newton().run(problem, start, progress).params
+        certificate = assess(problem, Iterate(params), tolerance).certificate
+        point = risk.evaluate(origin + basis @ params)
+    if not (certificate.holds or min(certificate, 1.0) * abs(point.value) <= slack):
+        raise ConvergenceError(
+            f"A restricted fit stopped after {progress.n_iter} iterations with the certificate "
+            f"{certificate!r}, above {tolerance:g}. Drop nearly collinear columns."
+        )
+    return Minimum(point, certificate, progress.n_iter)
+
+
+def in_user_terms(jacobian: Array, directions: Array) -> Array:
+    """jacobian @ directions, with exact zeros wherever rounding alone moves a coefficient."""
+    directions = np.where(np.abs(directions) > 1e-9 * np.abs(directions).max(axis=0), directions, 0)
+    moved = jacobian @ directions
+    return np.where(np.abs(moved) > 1e-9 * (np.abs(jacobian) @ np.abs(directions)), moved, 0.0)
