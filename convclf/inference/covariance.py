@@ -8,6 +8,7 @@ between right and wrong for a timestamp or a nearly collinear column.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,14 +62,20 @@ def check_kind(kind: Any, is_clustered: bool) -> None:
 class Covariance:
     """root @ root.T, over the intercepts and then `coef.ravel()`. Tests use Student's t with `df`.
 
-    The sample says nothing of the error along the columns of `unsettled`.
+    The root is bread @ filling: the bread holds the columns' units and collinearity, and the
+    filling is a sandwich's own part. Nothing is known of the error along `unsettled`'s columns.
     """
 
-    root: Array
+    bread: Array
+    filling: Array | None
     description: str
     df: float
     is_robust: bool
     unsettled: Array | None = None
+
+    @cached_property
+    def root(self) -> Array:
+        return self.bread if self.filling is None else self.bread @ self.filling
 
     def is_unsettled(self, gradients: Array) -> Array:
         if self.unsettled is None:
@@ -159,11 +166,14 @@ def estimate_covariance(
     else:
         factor, description = 1 / count, "observed information"
 
-    root = math.sqrt(factor) * (whitener if meat is None else whitener @ _square_root(meat.matrix))
-    root = flat_jacobian(problem.coordinates, root if root.size else np.zeros((risk.size, 1)))
+    filling = None if meat is None else _square_root(meat.matrix)
+    bread = math.sqrt(factor) * whitener if whitener.size else np.zeros((risk.size, 1))
+    parts = flat_jacobian(problem.coordinates, bread), filling
     unsettled = [] if limit is None else [limit.unsettled]
     if meat is not None and meat.unsettled:
         jacobian = flat_jacobian(problem.coordinates, np.eye(risk.size))
         unsettled.append(in_user_terms(jacobian, whitener @ np.transpose(meat.unsettled)))
     is_robust = kind != "model" or clusters is not None
-    return Covariance(root, description, df, is_robust, np.hstack(unsettled) if unsettled else None)
+    return Covariance(
+        *parts, description, df, is_robust, np.hstack(unsettled) if unsettled else None
+    )

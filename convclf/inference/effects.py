@@ -101,7 +101,7 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
     estimates, scenario = averages.estimates, averages.scenario
     diverging = np.zeros(estimates.columns.count, dtype=bool)
     if estimates.runaway is not None:
-        diverging = estimates.split(estimates.runaway.lead)[1].any(axis=1)
+        diverging[:] = estimates.split(estimates.runaway.lead)[1].any(axis=1)
     for name, levels in estimates.columns.variables.items():
         label = f"x{name}" if estimates.columns.names is None else name
         own = scenario.own_column(name)

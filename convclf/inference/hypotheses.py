@@ -71,6 +71,19 @@ def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
     return np.vstack(blocks)
 
 
+def _whiten(excess: Array, root: Array, resolution: float) -> tuple[Array, Array]:
+    """The same restrictions with `root`'s rows made orthonormal, less those that others imply."""
+    left, sizes, right = np.linalg.svd(root, full_matrices=False)
+    kept = sizes > resolution * sizes[0]
+    along = excess @ left[:, kept]
+    if np.linalg.norm(excess - left[:, kept] @ along) > 1e-6 * np.linalg.norm(excess):
+        raise ValueError(
+            "These restrictions cannot be tested together: they contradict each other, or there "
+            "are more of them than the clusters can support. Test fewer."
+        )
+    return along / sizes[kept], right[kept]
+
+
 def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTest:
     covariance = estimates.require_covariance("Wald test")
     _, positions, signs = estimates.rows
@@ -84,22 +97,16 @@ def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTe
             "The hypothesis involves an infinite or undetermined coefficient, which has no Wald "
             "test. Use likelihood_ratio_test or profile_intervals."
         )
-    excess, root = matrix @ estimates.finite - value, matrix @ covariance.root
+    excess, root = matrix @ estimates.finite - value, matrix @ covariance.bread
     errors = np.linalg.norm(root, axis=1)
     if not errors.any() or excess[errors == 0].any():
         raise ValueError("The hypothesis restricts a coefficient that is aliased and held at 0.")
     used = errors > 0
-    excess, root = excess[used] / errors[used], root[used] / errors[used, None]
-    left, sizes, _ = np.linalg.svd(root, full_matrices=False)
-    # A sandwich's root is the square root of a matrix, so its zeros are only zero to about 1e-8.
-    rank = int(np.count_nonzero(sizes > (1e-7 if covariance.is_robust else 1e-13)))
-    along = excess @ left[:, :rank]
-    if np.linalg.norm(excess - left[:, :rank] @ along) > 1e-6 * (1 + np.linalg.norm(excess)):
-        raise ValueError(
-            "These restrictions cannot be tested together: they contradict each other, or there "
-            "are more of them than the clusters can support. Test fewer."
-        )
-    statistic = float(np.sum((along / sizes[:rank]) ** 2))
+    excess, root = _whiten(excess[used] / errors[used], root[used] / errors[used, None], 1e-13)
+    if covariance.filling is not None:
+        # The filling is the square root of a matrix, so its zeros are zero only to about 1e-8.
+        excess, _ = _whiten(excess, root @ covariance.filling, 1e-7)
+    statistic, rank = float(excess @ excess), len(excess)
     if covariance.df == math.inf:
         return HypothesisTest("Wald", statistic, rank, float(special.chdtrc(rank, statistic)))
     p = float(special.fdtrc(rank, covariance.df, statistic / rank))

@@ -87,7 +87,7 @@ def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power:
     def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array, list[Array]]:
         local = risk._differentiate(block, params, target, offset)
         reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
-        pulls, alone = np.einsum("im,imr->ir", slopes, reach), ()
+        pulls, alone = np.einsum("im,imr->ir", slopes, reach), np.zeros(0)
         if power:
             pulls, alone = _leverage_correction(
                 reach, pulls, _curvatures(risk, local), count, power

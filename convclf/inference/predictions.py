@@ -42,7 +42,7 @@ def prediction_intervals(
         means, unknown = link.means(scores), np.zeros(errors.shape, dtype=bool)
         if unsettled is not None:
             sizes = _carry(estimates, Block(abs(block.values)), np.abs(slopes), np.abs(unsettled))
-            unknown = (np.abs(_carry(estimates, block, slopes, unsettled)) > 1e-8 * sizes).any(
+            unknown |= (np.abs(_carry(estimates, block, slopes, unsettled)) > 1e-8 * sizes).any(
                 axis=2
             )
         if estimates.runaway is not None:

@@ -126,7 +126,7 @@ def _tightest(margins: Array, kinds: Array) -> Array:
 def _balance(margins: Array, rows: Array) -> Array:
     """The move that makes the least of margins + rows @ move largest, then the next, and so on."""
     rows, floors = np.where(np.abs(rows) > 1e-9, rows, 0.0), np.zeros(len(margins))
-    is_open, move = rows.any(axis=1), np.zeros(rows.shape[1])
+    is_open, move = np.asarray(rows.any(axis=1)), np.zeros(rows.shape[1])
     while is_open.any():
         cost, matrix = np.append(np.zeros(len(move)), -1.0), np.column_stack([-rows, is_open])
         answer = optimize.linprog(cost, matrix, margins - floors, bounds=(None, None))
