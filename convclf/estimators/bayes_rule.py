@@ -1,0 +1,102 @@
+"""Bayes' rule, for the classifiers that model each class's density.
+
+A subclass supplies log densities, up to any term that all classes share. Everything stays on the
+log scale until the end, so a row far from every class still gets probabilities that sum to 1.
+"""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from ..arrays import Array, Matrix
+from ..columns import counted
+from ..errors import AliasedColumnsWarning
+from ..losses import Loss
+from ..observations import Observations
+from ..responses import read_priors
+from ..threads import serial_blas
+from .base import Classifier, Estimator
+from .class_moments import labels_of
+
+
+class BayesRule(Classifier, Estimator):
+    """`priors` is a sequence, a dict by label, or None for the classes' shares of the rows."""
+
+    priors: Any
+    missing: str
+    priors_: Array
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """y and the weights may name columns of X."""
+        options = {"missing": self.missing} | self._reading()
+        data = Observations.read(X, y, Loss(), sample_weight, **options)
+        if data.offset is not None:
+            raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
+        codes, classes = labels_of(data)
+        counts = np.bincount(codes, data.weights)
+        priors = read_priors(self.priors, classes, counts)
+        with serial_blas():
+            fitted = self._fit_densities(data, counts)
+        self._store(data.columns, classes_=classes, priors_=priors, **fitted)
+        return self
+
+    def _reading(self) -> dict[str, Any]:
+        """Further keywords for `Observations.read`."""
+        raise NotImplementedError
+
+    def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
+        """The fitted attributes. `counts` is the total weight of each class."""
+        raise NotImplementedError
+
+    def _log_densities(self, values: Matrix) -> Array:
+        """A row for each row of `values`, and a column for each class."""
+        raise NotImplementedError
+
+    def _log_odds(self, X: Any) -> Array:
+        """The log of each class's posterior, over that of the row's most probable class."""
+        densities = self._log_densities(self._read(X))
+        peak = densities.max(axis=1, keepdims=True)
+        # A row that is impossible in every class tells them apart no better than the priors do.
+        impossible = peak[:, 0] == -np.inf
+        densities[impossible] = peak[impossible] = 0.0
+        if not np.isfinite(peak).all():
+            rows = counted("row", np.flatnonzero(~np.isfinite(peak)))
+            raise ValueError(
+                f"A class's density is NaN or infinite at {rows} of X. Check the size of the "
+                "values there, and that no density has collapsed onto a point."
+            )
+        joint = densities - peak + np.log(self.priors_)
+        return joint - joint.max(axis=1, keepdims=True)
+
+    def predict_proba(self, X: Any) -> Array:
+        odds = np.exp(self._log_odds(X))
+        return odds / odds.sum(axis=1, keepdims=True)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Finite even where the probability itself underflows."""
+        return special.log_softmax(self._log_odds(X), axis=1)
+
+    def decision_function(self, X: Any) -> Array:
+        """The log odds of the second of two classes, or else each class's log probability."""
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def predict(self, X: Any) -> Array:
+        return self._choose(self._log_odds(X))
+
+
+def check_counts(counts: Array) -> None:
+    if counts.max() <= 1:
+        raise ValueError(
+            "No class has more than 1 sample, so no variance can be estimated. A sample_weight "
+            "counts copies of its row: if the weights sum to 1, multiply them by the row count."
+        )
+
+
+def warn_of_dropped(labels: Sequence[Any], reason: str) -> None:
+    if labels:
+        message = f"Left out as {reason}: {counted('column', labels)}."
+        warnings.warn(message, AliasedColumnsWarning, stacklevel=4)

@@ -1,0 +1,136 @@
+"""Bayes' rule over any density estimator that follows scikit-learn's conventions.
+
+A copy of the estimator is fitted to each class, on its own thread. scikit-learn's Gaussian
+`KernelDensity` is evaluated by `KernelSum`, because its tree loses small densities to rounding.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.neighbors import KernelDensity
+from sklearn.utils.validation import has_fit_parameter
+
+from ..arrays import Array, Matrix
+from ..columns import listing
+from ..design import Scaling
+from ..observations import Observations
+from ..threads import map_shares
+from .bayes_rule import BayesRule, warn_of_dropped
+from .class_moments import labels_of
+from .kernel_density import KernelSum
+
+MOST_COPIED_ENTRIES = 50_000_000
+
+
+class DensityClassifier(BayesRule):
+    """`density` has `fit` and `score_samples`, or is a dict of such estimators by class label.
+
+    `GaussianMixture` gives mixture discriminant analysis and `KernelDensity` the nonparametric
+    kind; `densities_` holds the fitted copies. With `standardize=True` they see columns of mean 0
+    and deviation 1, so that a bandwidth or a `reg_covar` no longer depends on units.
+    """
+
+    _scaling: Scaling | None
+    _scorers: list[Any]
+
+    def __init__(
+        self,
+        density: Any,
+        priors: Any = None,
+        *,
+        standardize: bool = False,
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        self.density = density
+        self.priors = priors
+        self.standardize = standardize
+        self.formula = formula
+        self.missing = missing
+
+    def _reading(self) -> dict[str, Any]:
+        # With a column for every level, a density that measures distance treats levels alike.
+        return {"formula": self.formula, "shrinks": lambda term: True}
+
+    def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
+        _refuse_sparse(data.values)
+        (codes, classes), (mean, deviation) = labels_of(data), data.moments
+        templates, scaling = self._templates(classes), None
+        if self.standardize:
+            kept = np.flatnonzero(deviation)
+            warn_of_dropped(data.columns.labels(np.flatnonzero(deviation == 0)), "constant")
+            scaling = Scaling(False, kept, mean[kept], deviation[kept])
+
+        def fit_class(code: int) -> tuple[Any, Any]:
+            rows, weights = data.values[codes == code], data.weights[codes == code]
+            rows = rows if scaling is None else scaling.apply(rows)
+            try:
+                density = _fit_counting_rows(clone(templates[code]), rows, weights)
+            except ValueError as error:
+                raise ValueError(
+                    f"{type(templates[code]).__name__} could not be fitted to the {len(rows):,} "
+                    f"sample(s) of class {listing(classes[[code]])}. {error}"
+                ) from error
+            if _is_gaussian_kernel(density):
+                return density, KernelSum(rows, weights, density.bandwidth_)
+            return density, density
+
+        densities, scorers = zip(*_each(fit_class, range(len(classes))), strict=True)
+        return {"densities_": list(densities), "_scorers": list(scorers), "_scaling": scaling}
+
+    def _templates(self, classes: Array) -> list[Any]:
+        by_label = self.density
+        if not isinstance(by_label, Mapping):
+            by_label = dict.fromkeys(classes.tolist(), self.density)
+        if lacking := [label for label in classes.tolist() if label not in by_label]:
+            raise ValueError(f"density has no entry for {listing(lacking)}. Give one a class.")
+        for density in by_label.values():
+            if isinstance(density, type) or not hasattr(density, "score_samples"):
+                raise ValueError(
+                    "density must be an estimator with fit and score_samples, such as "
+                    f"GaussianMixture(2) or KernelDensity(), but it is {density!r}."
+                )
+        return [by_label[label] for label in classes.tolist()]
+
+    def _log_densities(self, values: Matrix) -> Array:
+        _refuse_sparse(values)
+        rows = values if self._scaling is None else self._scaling.apply(values)
+        scores = _each(lambda scorer: scorer.score_samples(rows), self._scorers)
+        return np.array(scores, dtype=np.float64).T
+
+
+def _refuse_sparse(values: Matrix) -> None:
+    if sparse.issparse(values):
+        raise ValueError(
+            "DensityClassifier does not take sparse X, because densities need dense rows. Pass "
+            "X.toarray() if that fits in memory, or use Logit or LDA with a penalty."
+        )
+
+
+def _each(work: Any, items: Sequence[Any]) -> list[Any]:
+    shares = map_shares(lambda share: [work(item) for item in share], items)
+    return [result for share in shares for result in share]
+
+
+def _fit_counting_rows(density: Any, rows: Array, weights: Array) -> Any:
+    """Copies come first: they suit every estimator, and a rule of thumb then counts them."""
+    if (weights == 1).all():
+        density.fit(rows)
+    elif not (weights % 1).any() and weights.sum() * rows.shape[1] <= MOST_COPIED_ENTRIES:
+        density.fit(rows.repeat(weights.astype(np.intp), axis=0))
+    elif has_fit_parameter(density, "sample_weight"):
+        density.fit(rows, sample_weight=weights)
+    else:
+        raise ValueError(
+            "It takes no sample_weight, so rows are copied instead. Give whole-number weights "
+            f"that make at most {MOST_COPIED_ENTRIES:,} entries, or use KernelDensity."
+        )
+    return density
+
+
+def _is_gaussian_kernel(density: Any) -> bool:
+    is_kernel = type(density) is KernelDensity
+    return is_kernel and (density.kernel, density.metric) == ("gaussian", "euclidean")

@@ -1,0 +1,235 @@
+"""Naive Bayes: within a class the columns are independent, and each has its own kind of density.
+
+Every default is in proportion to the column that it serves, so no prediction depends on units.
+A factor arrives as a full set of dummies, from which its codes are read back.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ..arrays import Array, Matrix
+from ..columns import Columns, listing
+from ..design import Block, Design, Scaling
+from ..design.variables import BOOLEAN, recode
+from ..observations import Observations
+from ..parameters import check_number
+from .bayes_rule import BayesRule, check_counts, warn_of_dropped
+from .class_moments import class_moments, labels_of, without_rounding
+from .kernel_density import KernelSum, silverman_bandwidth
+
+KINDS = "gaussian", "categorical", "kernel"
+MOST_SPARSE_COLUMNS = 2000
+
+
+class NaiveBayes(BayesRule):
+    """Text, categorical and boolean columns are "categorical", and numbers are "gaussian".
+
+    `kinds` changes that: one kind for every numeric column, a kind for each column, or a dict by
+    column. `smoothing` is added to the count of each level in each class. A "kernel" column's
+    `bandwidth`, one number or a dict by column, is by default Silverman's for each class.
+
+    `kinds_` has the kind of each column in use. `means_` and `variances_` have a row for each class
+    and a column for each Gaussian column; `tables_` and `bandwidths_` are dicts by column.
+    """
+
+    means_: Array
+    variances_: Array
+    tables_: dict[Any, pd.DataFrame]
+    _gaussian: Array
+    _kernels: dict[Any, list[KernelSum]]
+
+    def __init__(
+        self,
+        kinds: Any = None,
+        priors: Any = None,
+        *,
+        smoothing: float = 1.0,
+        bandwidth: Any = None,
+        missing: str = "raise",
+    ) -> None:
+        self.kinds = kinds
+        self.priors = priors
+        self.smoothing = smoothing
+        self.bandwidth = bandwidth
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _reading(self) -> dict[str, Any]:
+        return {"all_levels": True, "may_be_sparse": True}
+
+    def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
+        smoothing = check_number("smoothing", self.smoothing)
+        columns, deviation = data.columns, data.moments.deviation
+        kinds = _read_kinds(self.kinds, data)
+        constant = [name for name in kinds if not deviation[columns.members[name]].any()]
+        warn_of_dropped(constant, "constant")
+        for name in constant:
+            del kinds[name]
+        names = {kind: [name for name in kinds if kinds[name] == kind] for kind in KINDS}
+        if names["gaussian"] or names["kernel"]:
+            check_counts(counts)
+        gaussian, smooth = (
+            np.array([columns.members[name][0] for name in names[kind]], dtype=np.intp)
+            for kind in ("gaussian", "kernel")
+        )
+        means, variances = _means_and_variances(data, gaussian, counts)
+        deviations = np.sqrt(_means_and_variances(data, smooth, counts)[1])
+        kernels = {
+            name: _fit_kernels(data, name, self._bandwidth_of(name, columns), spreads)
+            for name, spreads in zip(names["kernel"], deviations.T, strict=True)
+        }
+        return {
+            "kinds_": kinds,
+            "means_": means,
+            "variances_": variances,
+            "tables_": {name: _fit_table(data, name, smoothing) for name in names["categorical"]},
+            "bandwidths_": {
+                name: np.array([each.bandwidth for each in kernels[name]]) for name in kernels
+            },
+            "_gaussian": gaussian,
+            "_kernels": kernels,
+        }
+
+    def _bandwidth_of(self, name: Any, columns: Columns) -> float | None:
+        given = self.bandwidth
+        if isinstance(given, Mapping):
+            given = _by_variable(given, columns).get(name)
+        return None if given is None else check_number("bandwidth", given, strict=True)
+
+    def _log_densities(self, values: Matrix) -> Array:
+        logs = self._gaussian_logs(values)
+        for name, table in self.tables_.items():
+            codes = _codes(values, self._columns, name, tuple(table.columns))
+            with np.errstate(divide="ignore"):
+                logs += np.log(table.to_numpy().T).take(codes, axis=0)
+        for name, kernels in self._kernels.items():
+            places, position = np.unique(_numbers(values, self._columns, name), return_inverse=True)
+            scores = np.column_stack([each.score_samples(places[:, None]) for each in kernels])
+            logs += (scores - scores.max(axis=1, keepdims=True))[position]
+        return logs
+
+    def _gaussian_logs(self, values: Matrix) -> Array:
+        if not len(self._gaussian):
+            return np.zeros((values.shape[0], len(self.classes_)))
+        constants, precisions = np.log(self.variances_).sum(axis=1), 1 / self.variances_
+
+        def work(block: Block) -> Array:
+            rows = block.toarray()
+            distances, squares = np.empty((len(constants), len(rows))), np.empty_like(rows)
+            for code, mean in enumerate(self.means_):
+                np.square(np.subtract(rows, mean, out=squares), out=squares)
+                distances[code] = squares @ precisions[code]
+            return -(constants + distances.T) / 2
+
+        return _chosen(values, self._gaussian).map(work, width=2 * len(self._gaussian))
+
+
+def _by_variable(given: Mapping[Any, Any], columns: Columns) -> dict[Any, Any]:
+    """`given`, whose keys are names or positions among the user's variables, keyed by name."""
+    variables = Columns(len(columns.variables), columns.names and tuple(columns.variables))
+    return {variables.labels([variables.position(key)])[0]: given[key] for key in given}
+
+
+def _read_kinds(given: Any, data: Observations) -> dict[Any, str]:
+    variables = data.columns.variables
+    numeric = [name for name, levels in variables.items() if levels is None]
+    kinds = dict.fromkeys(variables, "categorical")
+    if data.values.dtype.kind != "b":
+        kinds |= dict.fromkeys(numeric, "gaussian")
+    if isinstance(given, str):
+        asked = dict.fromkeys(numeric, given)
+    elif given is None or isinstance(given, Mapping):
+        asked = _by_variable(given or {}, data.columns)
+    elif np.shape(given) == (len(variables),):
+        asked = dict(zip(variables, given, strict=True))
+    else:
+        raise ValueError(
+            f"kinds is {given!r}, but X has {len(variables)} columns. Give one kind, a kind for "
+            "each column, or a dict by column."
+        )
+    for name, kind in asked.items():
+        if kind not in KINDS:
+            raise ValueError(f"The kind of column {name!r} is {kind!r}. Use {listing(KINDS)}.")
+        if kind != "categorical" and variables[name] not in (None, BOOLEAN):
+            raise ValueError(
+                f"Column {name!r} is a factor, so its kind cannot be {kind!r}. Leave it "
+                "'categorical', or convert it to numbers."
+            )
+    if sparse.issparse(data.values) and len(numeric) > MOST_SPARSE_COLUMNS:
+        raise ValueError(
+            f"NaiveBayes evaluates every cell, zero or not, so it takes at most "
+            f"{MOST_SPARSE_COLUMNS:,} sparse columns, and X has {len(numeric):,}. Use Logit or SVM "
+            "with a penalty."
+        )
+    return kinds | asked
+
+
+def _chosen(values: Matrix, positions: Array) -> Design:
+    """Those columns as they are, picked out a block at a time."""
+    if len(positions) == values.shape[1]:
+        return Design(values)
+    unchanged = np.zeros(len(positions)), np.ones(len(positions))
+    return Design(values, Scaling(False, positions, *unchanged))
+
+
+def _means_and_variances(
+    data: Observations, positions: Array, counts: Array
+) -> tuple[Array, Array]:
+    if not len(positions):
+        return np.empty((len(counts), 0)), np.empty((len(counts), 0))
+    means, scatter = class_moments(_chosen(data.values, positions), data, counts, full=False)
+    freedom = np.where(counts > 1, counts - 1, np.inf)[:, None]
+    variances = without_rounding(scatter / freedom, means)
+    # A class that shows no spread gets what one more row, a deviation away, would have given it.
+    # A tiny floor would instead let that one column overrule all the others.
+    assumed = data.moments.deviation[positions] ** 2 / (counts[:, None] + 1)
+    return means, np.where(variances > 0, variances, assumed)
+
+
+def _numbers(values: Matrix, columns: Columns, name: Any) -> Array:
+    """A numeric variable's values, or a factor's codes."""
+    members = columns.members[name]
+    part = values[:, members[0] : members[-1] + 1]
+    if columns.variables[name] not in (None, BOOLEAN) or len(members) > 1:
+        return part @ np.arange(len(members), dtype=np.float64)
+    return (part.toarray() if sparse.issparse(part) else part)[:, 0].astype(np.float64)
+
+
+def _codes(values: Matrix, columns: Columns, name: Any, levels: tuple[Any, ...]) -> Array:
+    numbers = _numbers(values, columns, name)
+    if columns.variables[name] is None:
+        return recode(pd.Series(numbers, name=name), levels)
+    return numbers.astype(np.intp)
+
+
+def _fit_table(data: Observations, name: Any, smoothing: float) -> pd.DataFrame:
+    """The probability of each level, in a row for each class."""
+    (labels, classes), levels = labels_of(data), data.columns.variables[name]
+    numbers = _numbers(data.values, data.columns, name)
+    if levels is None:
+        codes, levels = pd.factorize(numbers, sort=True)
+    else:
+        codes = numbers.astype(np.intp)
+    cells = np.bincount(codes * len(classes) + labels, data.weights, len(levels) * len(classes))
+    table = cells.reshape(len(levels), len(classes)) + smoothing
+    index = pd.Index(levels, tupleize_cols=False)
+    return pd.DataFrame((table / table.sum(axis=0)).T, index=classes, columns=index)
+
+
+def _fit_kernels(
+    data: Observations, name: Any, bandwidth: float | None, deviations: Array
+) -> list[KernelSum]:
+    labels, numbers, kernels = labels_of(data)[0], _numbers(data.values, data.columns, name), []
+    for code, deviation in enumerate(deviations):
+        points, weights = numbers[labels == code], data.weights[labels == code]
+        width = bandwidth or silverman_bandwidth(points, weights, deviation)
+        kernels.append(KernelSum(points[:, None], weights, width))
+    return kernels

@@ -1,0 +1,204 @@
+"""Quadratic discriminant analysis: a Gaussian for each class, with its own covariance.
+
+The Gaussians are fitted in coordinates chosen once for all classes: usually the user's own columns;
+orthonormal mixtures of them, if they are nearly collinear; and with more columns than rows, a basis
+for the rows. Off that basis every class has the same density, so no p x p matrix is needed.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import linalg, sparse
+
+from ..arrays import Array, Matrix
+from ..columns import listing
+from ..design import Block, Design, Scaling, independent_columns
+from ..observations import Observations
+from ..parameters import check_number
+from .bayes_rule import BayesRule, check_counts, warn_of_dropped
+from .class_moments import class_moments, labels_of, without_rounding
+
+MOST_COVARIANCE_ENTRIES = 50_000_000
+# The share of a column's variance within a class that the earlier columns must leave unexplained.
+SINGULAR = 1e-12
+
+
+class QDA(BayesRule):
+    """Gaussian classes. Class k's covariance S_k divides by N_k - 1, and the pooled S by N - K.
+
+    The covariance in use is `(1 - shrinkage) * ((1 - pooling) * S_k + pooling * S) + shrinkage *
+    diag(S)`, so `pooling=1` is LDA, and no setting depends on a column's units. `covariances_`
+    holds it for the columns that are not `aliased_`; it is None with more columns than rows.
+    """
+
+    _scaling: Scaling | None
+    _basis: Array | None
+    _centres: Array
+    _whitening: Array
+    _constants: Array
+
+    def __init__(
+        self,
+        shrinkage: float = 0.0,
+        priors: Any = None,
+        *,
+        pooling: float = 0.0,
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.pooling = pooling
+        self.formula = formula
+        self.missing = missing
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _reading(self) -> dict[str, Any]:
+        # Shrinkage would favour a level that had no column.
+        return {"formula": self.formula, "shrinks": lambda term: self.shrinkage != 0}
+
+    def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
+        shrinkage = check_number("shrinkage", self.shrinkage, 0, 1)
+        pooling = check_number("pooling", self.pooling, 0, 1)
+        check_counts(counts)
+        _check_size(data, counts)
+        scaling = _usable_columns(data, drop_collinear=shrinkage == 0)
+        kept, basis = scaling.kept, None
+        aliased = np.setdiff1d(np.arange(data.columns.count), kept)
+        warn_of_dropped(data.columns.labels(aliased), "constant or collinear with earlier columns")
+
+        is_wide = shrinkage > 0 and len(kept) > len(data.weights)
+        is_plain = scaling.mixing is None and not len(aliased) and not is_wide
+        means, scatter = class_moments(Design(data.values), data, counts, full=is_plain)
+        squares = scatter.diagonal(axis1=1, axis2=2) if is_plain else scatter
+        is_flat = without_rounding(squares / counts[:, None], means)[:, kept] == 0
+        freedom = np.maximum(counts - 1, 0)
+        # A column that is constant within every class is shrunk towards its whole variance.
+        is_always_flat = is_flat.all(axis=0)
+        within = squares.sum(axis=0)[kept] / freedom.sum()
+        centres, target = means, np.where(is_always_flat, scaling.scale**2, within)
+        if shrinkage == 0 and is_always_flat.any():
+            raise _singular(data, 0, "constant", kept[is_always_flat.argmax()])
+        if shrinkage == pooling == 0:
+            for code in range(len(counts)):
+                _check_class(data, code, counts[code], kept, is_flat[code])
+        if not is_plain:
+            if shrinkage > 0:
+                scaling = Scaling(False, kept, scaling.center, np.sqrt(target))
+            design = Design(data.values, scaling)
+            if is_wide:
+                basis = _row_basis(design, data)
+                design = Design(design.dot(basis))
+            centres, scatter = class_moments(design, data, counts, full=True)
+            target = np.ones(design.shape[1])
+
+        pooled = scatter.sum(axis=0) / freedom.sum()
+        covariances, whitening = np.empty_like(scatter), np.empty_like(scatter)
+        for code in range(len(counts)):
+            own = scatter[code] / freedom[code] if freedom[code] else pooled
+            mixed = (1 - pooling) * own + pooling * pooled
+            covariances[code] = (1 - shrinkage) * mixed + shrinkage * np.diag(target)
+            factor, position = _factorise(covariances[code])
+            if position is not None:
+                culprit = None if is_wide else kept[position]
+                raise _singular(data, code, "collinear with earlier columns", culprit)
+            whitening[code] = linalg.solve_triangular(factor, np.eye(len(factor)))
+        if not (is_plain or is_wide):
+            covariances = _in_user_units(covariances, scaling)
+        return {
+            "means_": means,
+            "covariances_": None if is_wide else covariances,
+            "aliased_": data.columns.labels(aliased),
+            "_scaling": None if is_plain else scaling,
+            "_basis": basis,
+            "_centres": centres,
+            "_whitening": whitening,
+            "_constants": np.log(whitening.diagonal(axis1=1, axis2=2)).sum(axis=1),
+        }
+
+    def _log_densities(self, values: Matrix) -> Array:
+        def work(block: Block) -> Array:
+            rows = block.toarray() if self._basis is None else block.dot(self._basis)
+            distances = np.empty((len(self._centres), len(rows)))
+            for code, centre in enumerate(self._centres):
+                whitened = (rows - centre) @ self._whitening[code]
+                np.einsum("ij,ij->i", whitened, whitened, out=distances[code])
+            return self._constants - distances.T / 2
+
+        return Design(values, self._scaling).map(work, width=2 * self._centres.shape[1])
+
+
+def _check_size(data: Observations, counts: Array) -> None:
+    side = min(data.values.shape)
+    if len(counts) * side**2 > MOST_COVARIANCE_ENTRIES:
+        raise ValueError(
+            f"QDA would need {len(counts)} covariances of {side:,} x {side:,}, and the limit is "
+            f"{MOST_COVARIANCE_ENTRIES:,} entries. Use fewer columns, or LDA with a penalty."
+        )
+
+
+def _usable_columns(data: Observations, *, drop_collinear: bool) -> Scaling:
+    mean, deviation = data.moments
+    kept, mixing = np.flatnonzero(deviation), None
+    if not len(kept):
+        raise ValueError("Every column of X is constant, so there is nothing to fit.")
+    if drop_collinear and len(kept) > 1:
+        design = Design(data.values, Scaling(False, kept, mean[kept], deviation[kept]))
+        stored = data.values.dtype if data.values.dtype.kind == "f" else np.float64
+        rounding = np.finfo(stored).eps * (1 + np.abs(mean[kept]) / deviation[kept])
+        independent, mixing = independent_columns(design, data.shares, rounding, True)
+        kept = kept[independent]
+    mixed = None if mixing is None else np.arange(len(kept))
+    return Scaling(False, kept, mean[kept], deviation[kept], mixed, mixing)
+
+
+def _row_basis(design: Design, data: Observations) -> Array:
+    """Orthonormal columns that span the centred rows."""
+    if sparse.issparse(data.values):
+        raise ValueError(
+            "QDA with more columns than rows needs a dense basis as large as X, so it does not "
+            "take sparse X. Pass X.toarray() if that fits in memory, or use LDA with a penalty."
+        )
+    return linalg.qr(design.toarray().T, mode="economic", check_finite=False)[0]
+
+
+def _factorise(covariance: Array) -> tuple[Array, int | None]:
+    """The upper Cholesky factor, and the first column that the earlier ones explain, if any."""
+    factor, failed = linalg.lapack.dpotrf(covariance)
+    pivots = factor.diagonal()[: failed - 1 if failed else None]
+    explained = np.flatnonzero(pivots**2 <= SINGULAR * covariance.diagonal()[: len(pivots)])
+    return factor, int(explained[0]) if len(explained) else failed - 1 if failed else None
+
+
+def _check_class(data: Observations, code: int, count: float, kept: Array, is_flat: Array) -> None:
+    """The causes of a singular covariance that are known without the risk of rounding."""
+    if is_flat.any():
+        raise _singular(data, code, "constant", kept[is_flat.argmax()])
+    if count <= 1:
+        raise ValueError(
+            f"Class {listing(labels_of(data)[1][[code]])} has a total sample_weight of {count:g}, "
+            "and a covariance needs more than 1. Scale the weights up, or set shrinkage above 0."
+        )
+    if (n_rows := np.count_nonzero(labels_of(data)[0] == code)) <= len(kept):
+        raise _singular(data, code, "collinear with earlier columns", kept[n_rows - 1])
+
+
+def _singular(data: Observations, code: int, fault: str, column: int | None) -> ValueError:
+    codes, classes = labels_of(data)
+    culprit = "a column" if column is None else data.columns.describe([column])
+    return ValueError(
+        f"The covariance of class {listing(classes[[code]])} is singular: {culprit} is {fault} "
+        f"over that class's {np.count_nonzero(codes == code):,} sample(s). Raise the shrinkage, as "
+        "in QDA(shrinkage=0.1), drop the column, or use LDA."
+    )
+
+
+def _in_user_units(covariances: Array, scaling: Scaling) -> Array:
+    unmixing = np.diag(scaling.scale)
+    if scaling.mixing is not None:
+        unmixing = linalg.solve_triangular(scaling.mixing, unmixing)
+    return unmixing.T @ covariances @ unmixing
