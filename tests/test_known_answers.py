@@ -217,7 +217,8 @@ def test_prostate(read_csv):
     def error(model):
         return np.mean((model.fit(X[train], y[train]).predict(X[~train]) - y[~train]) ** 2)
 
-    assert error(plain := cc.LeastSquares()) == pytest.approx(0.521, abs=5e-4)
+    plain = cc.LeastSquares()
+    assert error(plain) == pytest.approx(0.521, abs=5e-4)
     expected = [2.465, 0.680, 0.263, -0.141, 0.210, 0.305, -0.288, -0.021, 0.267]
     assert_allclose(estimates(plain), expected, atol=5e-4)
     assert error(cc.LeastSquares(cc.Lasso(0.2091))) == pytest.approx(0.479, abs=5e-4)

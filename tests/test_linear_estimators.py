@@ -166,7 +166,8 @@ def test_a_small_lasso_loads_nothing_heavy():
     script = (
         "import sys, convclf as cc\n"
         "assert 'numpy' not in sys.modules\n"
-        "cc.Problem([[1], [2], [3], [4]], [0, 1, 0, 1], cc.losses.Logistic(), cc.Lasso(0.1)).solve()\n"
+        "X, y = [[1], [2], [3], [4]], [0, 1, 0, 1]\n"
+        "cc.Problem(X, y, cc.losses.Logistic(), cc.Lasso(0.1)).solve()\n"
         "assert not {'cvxpy', 'numba', 'sklearn', 'matplotlib'} & set(sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -66,6 +66,25 @@ class Block:
         return (residuals.T @ self.values).T
 
     def gram(self, weights: Array) -> Array:
+        """Z' diag(weights) Z. Several columns of weights add a last axis."""
+        return self._one_gram(weights) if weights.ndim == 1 else self._grams(weights)
+
+    def _grams(self, weights: Array) -> Array:
+        if weights.shape[1] < 6 or sparse.issparse(self.values):
+            return np.stack([self._one_gram(column) for column in weights.T], axis=-1)
+        # Each product of two columns is formed once, and meets all the weights in one call.
+        columns = np.ascontiguousarray(self.values.T)
+        grams, products = (
+            np.empty((len(columns), len(columns), weights.shape[1])),
+            np.empty_like(columns),
+        )
+        for j, column in enumerate(columns):
+            grams[j, j:] = grams[j:, j] = (
+                np.multiply(columns[j:], column, out=products[j:]) @ weights
+            )
+        return grams
+
+    def _one_gram(self, weights: Array) -> Array:
         if weights[0] == weights[-1] and (weights == weights[0]).all():
             return weights[0] * (self.values.T @ self.values)
         rooted = self.values * np.sqrt(weights)[:, None]
@@ -112,7 +131,7 @@ class SparseBlock(Block):
     def transpose_dot(self, residuals: Array) -> Array:
         return self.transposed @ residuals
 
-    def gram(self, weights: Array) -> Array:
+    def _one_gram(self, weights: Array) -> Array:
         rows = self.values
         upper = np.zeros((rows.shape[1],) * 2)
         arguments = rows.indptr, rows.indices, rows.data, np.ascontiguousarray(weights), upper
@@ -162,7 +181,7 @@ class ScaledBlock(Block):
     def gram(self, weights: Array) -> Array:
         sums = self.raw.transpose_dot(weights)
         half = self._finish(self.raw.gram(weights), sums)
-        return self._finish(half.T, self._finish(sums, weights.sum()))
+        return self._finish(half.swapaxes(0, 1), self._finish(sums, weights.sum(axis=0)))
 
     def squares(self, weights: Array) -> Array:
         center, totals = self.scaling.center, weights.sum(axis=0)

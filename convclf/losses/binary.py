@@ -83,9 +83,11 @@ class Probit(BinaryLikelihood):
         # The tail beyond |margin| divided by `density`, which cannot underflow.
         scaled_tail = 0.5 * special.erfcx(np.abs(margins) * np.sqrt(0.5))
         tail = scaled_tail * density
-        right = margins > 0
-        value = np.where(right, -np.log1p(-tail), exponent - np.log(scaled_tail))
-        hazard = np.where(right, density / (1 - tail), 1 / scaled_tail) * (2 * np.pi) ** -0.5
+        # Both sides' formulas are finite everywhere, and blending them is quicker than selecting.
+        right = (margins > 0).astype(float)
+        wrong = 1 - right
+        value = wrong * (exponent - np.log(scaled_tail)) - np.log1p(-right * tail)
+        hazard = (right * density / (1 - tail) + wrong / scaled_tail) * (2 * np.pi) ** -0.5
         curvature = hazard * (hazard + margins)
         if margins.min() < -1e3:  # there the sum above cancels, and its series is exact
             far = margins < -1e3

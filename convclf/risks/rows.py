@@ -36,9 +36,13 @@ class RowRisk(Risk):
             sums = [(shares @ local.value).sum(), self._gradient(block, local, target, shares)]
             return [*sums, self._hessian(block, local, target, shares)] if hessian else sums
 
-        width = self.size if hessian and (self.n_scores > 1 or not self.design.is_sparse) else 1
+        width = self.n_scores
+        if hessian:
+            width = max(
+                width * (width + 1) // 2, 1 if self.design.is_sparse else self.design.shape[1]
+            )
         by_row = self.target, self.shares, self.offset
-        return Point(params, *self.design.reduce(work, *by_row, width=max(width, self.n_scores)))
+        return Point(params, *self.design.reduce(work, *by_row, width=width))
 
     def hessian_product(self, params: Array) -> HessianProduct:
         # Blocks are known by their first row, so that each finds its curvatures again.

@@ -46,22 +46,18 @@ class VectorRisk(RowRisk):
         return block.transpose_dot(shares[:, None] * local.slope).ravel()
 
     def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
-        rows = np.ascontiguousarray(block.toarray().T) * np.sqrt(shares)
-        products = (rows[:, None, :] * np.ascontiguousarray(local.coupling.T)).reshape(
-            self.size, -1
-        )
-        hessian = (-(products @ products.T)).reshape(len(rows), self.n_scores, len(rows), -1)
-        # A class's own block is the sum of its couplings with all the others. Built that way, it
-        # needs no further product for each class, and does not cancel when probabilities near 1.
-        classes = np.arange(self.n_scores)
-        hessian[:, classes, :, classes] = 0.0
-        own_blocks = -hessian.sum(axis=3).transpose(1, 0, 2)
+        # A row's Hessian is the sum over pairs of classes of p_k p_l (e_k - e_l)(e_k - e_l)'. That
+        # form takes half the products of the usual one, and does not cancel as p nears 1.
+        by_class = local.coupling.T
         if self.reference is not None:
-            remainder = np.maximum(1 - local.coupling.sum(axis=1), 0.0)
-            with_reference = (products @ (rows * remainder).T).reshape(len(rows), self.n_scores, -1)
-            own_blocks += with_reference.transpose(1, 0, 2)
-        hessian[:, classes, :, classes] = own_blocks
-        return hessian.reshape(self.size, self.size)
+            by_class = np.vstack([by_class, np.maximum(1 - by_class.sum(axis=0), 0.0)])
+        first, second = np.triu_indices(len(by_class), 1)
+        grams = block.gram(((shares * by_class)[first] * by_class[second]).T)
+        pairs = np.zeros((len(by_class), len(by_class), len(grams), len(grams)))
+        pairs[first, second] = pairs[second, first] = -grams.transpose(2, 0, 1)
+        pairs[np.diag_indices(len(by_class))] = -pairs.sum(axis=1)
+        kept = pairs[: self.n_scores, : self.n_scores]
+        return kept.transpose(2, 0, 3, 1).reshape(self.size, self.size)
 
     def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         coupled = 0.0 if local.coupling is None else local.coupling**2

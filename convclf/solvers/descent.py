@@ -47,6 +47,8 @@ def descend(
     curvature = _curvature(problem, point) if guess is None or is_exact else guess
     objective = point.value + problem.penalty(params)
     keeps_hessians = dense and risk.design.entries * risk.size * risk.n_scores > 1e7
+    # An unpenalised fit needs its last Hessian for standard errors, and it is cheaper in that pass.
+    ends_on_hessian = risk.sample is not None and not problem.terms.penalised.any()
     patience = 0.1 if risk.size < 100 else 0.3
     previous, n_hessians = np.inf, 1
 
@@ -58,12 +60,14 @@ def descend(
         measure = step @ (curvature @ step + problem.terms.l2 * step)
         same_zeros = problem.terms.is_smooth or ((goal == 0) == (point.params == 0)).all()
         is_rounding = is_exact and previous / 2 < measure < 1e-11 * magnitude
-        if (measure <= precision * magnitude and same_zeros) or is_rounding:
+        allowance = 10 if ends_on_hessian and is_exact else 1
+        if (measure <= allowance * precision * magnitude and same_zeros) or is_rounding:
             break
         if progress.exhausted or not np.isfinite(measure) or objective < UNBOUNDED:
             break
         is_slow = measure > (1e-2 * magnitude if is_exact else patience * previous)
-        refresh = dense and (is_slow or not keeps_hessians or risk.loss.quadratic)
+        is_last = ends_on_hessian and measure**2 <= precision * magnitude * previous < np.inf
+        refresh = dense and (is_slow or is_last or not keeps_hessians or risk.loss.quadratic)
         found = _line_search(problem, point, objective, goal, refresh, persist=is_exact)
         if found is None and is_exact:
             break

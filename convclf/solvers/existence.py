@@ -1,5 +1,6 @@
 """Whether a problem has an optimum at all, and the error that explains it when it has none."""
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -12,10 +13,20 @@ from ..conic import run_back_end, solve_precisely
 from ..errors import InfeasibleError, NotSeparableError, SeparationError
 from ..losses import Discriminant, HardMargin
 from ..losses.binary import BinaryLikelihood
+from ..risks import DiscriminantRisk
+from ..scaled import ScaledProblem
+from ..terms import Terms
 from .back_ends import pose_rest
 from .base import UNBOUNDED
 from .cone import positive_dependence
-from .separation import RowInequalities, Separation, describe, find_separation, free_parameters
+from .separation import (
+    RowInequalities,
+    Separation,
+    constraint_rows,
+    describe,
+    find_separation,
+    free_parameters,
+)
 
 if TYPE_CHECKING:
     from ..problem import Problem
@@ -38,6 +49,12 @@ class Existence:
         self._check_bounded(params, objective)
         self._check_feasible()
         self.check_separation()
+        risk = self.scaled.risk
+        direction = (
+            _endless_direction(self.scaled, risk) if isinstance(risk, DiscriminantRisk) else None
+        )
+        if direction is not None:
+            self._check_bounded(direction, -np.inf)
         if isinstance(self.scaled.loss, HardMargin):
             self._check_separable(report)
 
@@ -163,6 +180,26 @@ class Existence:
                 "The constraints allow no plane that puts every row at y f >= 1. Loosen them, or "
                 "use the Hinge loss."
             )
+
+
+def _endless_direction(problem: ScaledProblem, risk: DiscriminantRisk) -> Array | None:
+    """Scores constant within classes, whose lead between them outruns a penalty that is linear."""
+    import cvxpy as cp
+
+    terms = problem.terms
+    if any(isinstance(condition, CvxpyCode) for condition in problem.conditions):
+        return None
+    curved = {q: weights for q, weights in terms.powers.items() if q > 1}
+    free = free_parameters(replace(problem, terms=Terms(risk.size, curved, terms.bounds)))
+    linear = replace(terms, powers={1.0: terms.l1}, bounds=np.outer([-1.0, 1.0], free))
+    direction, levels = cp.Variable(risk.size), cp.Variable((risk.n_scores, risk.n_scores))
+    cost, constraints = linear.expression(direction)
+    scores, links = risk.design.expression(direction.reshape(risk.leads.shape, order="C"))
+    constraints += [*links, scores == levels[risk.target]]
+    if len(rows := constraint_rows(problem, free)):
+        constraints.append(rows @ direction >= 0)
+    gain = solve_precisely(cp.Maximize(risk.leads.ravel() @ direction - cost), constraints)
+    return direction.value if 1e-7 < gain < np.inf else None
 
 
 def _culprit(found: Separation) -> str:

@@ -68,16 +68,15 @@ class HingeProgram:
 
 
 def solve_hinge_program(
-    program: HingeProgram, record: Callable[[float], bool], accuracy: float = ACCURATE
+    program: HingeProgram,
+    record: Callable[[float], bool],
+    accuracy: float = ACCURATE,
+    guess: Array | None = None,
 ) -> Candidate:
     """`record` is told each objective, and returns True to stop."""
     soft = np.isfinite(program.caps)
-    typical = program.caps[soft].mean() if soft[0] else typical_size(program.ridge + program.linear)
-    # Each row's complementarity shrinks in proportion to where it starts: a weighted central path.
-    weights = np.where(soft, program.caps / 2, typical)
-    params, surplus = np.zeros(len(program.ridge)), np.maximum(1.0, 1 - program.goals)
-    # Rows: multipliers, the room left under their caps, and the two slacks that pair with them.
-    state = np.stack([weights, weights, surplus, np.where(soft, surplus + program.goals, 0.0)])
+    params = np.zeros(len(program.ridge)) if guess is None else guess
+    state, weights = _interior_start(program, params, soft)
     best, ratios, since_best = None, np.ones_like(state), 0
     for _ in range(MOST_STEPS):
         candidate, shortfall, residual = program.judge(params, np.minimum(state[0], program.caps))
@@ -99,6 +98,28 @@ def solve_hinge_program(
         if exact.error <= max(best.error, 10 * ACCURATE):
             return exact
     return best
+
+
+def _interior_start(program: HingeProgram, params: Array, soft: Array) -> tuple[Array, Array]:
+    """The state, and the weights to which each row's complementarity is kept in proportion.
+
+    The state's rows are the multipliers, the room under their caps, and the slack paired with each.
+    """
+    shortfall = program.goals - program.dot(params)
+    if soft[0]:
+        typical, cushion = program.caps[soft].mean(), 1.0
+    else:
+        # A hard margin's multipliers sum to about twice the objective, over about as many rows as
+        # there are parameters. Starting at the wrong scale costs a step for each factor of 3.
+        objective = params @ (program.ridge * params + program.linear)
+        typical = objective / len(params) or typical_size(program.ridge + program.linear)
+        cushion = max(0.05, shortfall.max())
+    weights = np.where(soft, program.caps / 2, typical)
+    surplus = np.maximum(-shortfall, 0.0) + cushion
+    excess = np.where(soft, surplus + shortfall, 0.0)
+    duals = weights * np.where(soft, 2 * excess / (excess + surplus), cushion / surplus)
+    room = np.where(soft, 2 * weights * surplus / (excess + surplus), weights)
+    return np.stack([duals, room, surplus, excess]), weights
 
 
 def _predict_and_correct(

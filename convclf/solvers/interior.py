@@ -6,6 +6,7 @@ result solves the whole problem once every such row is on the side that was assu
 not join the working set.
 """
 
+import itertools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,12 +15,15 @@ import numpy as np
 from ..arrays import Array
 from ..certificate import Iterate
 from ..design import Design
+from ..losses import HardMargin
 from ..risks import ScalarRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import LARGEST_SYSTEM, Progress, Solver, needs_no_conditions
 from .hinge_program import ACCURATE, Candidate, HingeProgram, solve_hinge_program
 from .sharpen import sharpen
+
+ROUGH = 1e-3  # enough to tell which rows matter
 
 
 class Interior(Solver):
@@ -43,55 +47,76 @@ class Interior(Solver):
         # Parameters that are held at zero would leave the program with no interior.
         live = np.flatnonzero(problem.terms.limits.any(axis=0))
         params = np.zeros(risk.size)
-        params[live], duals = _screen(
-            risk.on_columns(live), problem.terms.take(live), progress, ACCURATE
-        )
+        screen = _hard_margin if isinstance(risk.loss, HardMargin) else _soft_margin
+        params[live], duals = screen(risk.on_columns(live), problem.terms.take(live), progress)
         iterate = Iterate(params, duals)
         return iterate if problem.terms.is_smooth else sharpen(problem, iterate, progress.tolerance)
 
 
-def _screen(
-    risk: ScalarRisk, terms: Terms, progress: Progress, accuracy: float
-) -> tuple[Array, Array]:
+def _hard_margin(risk: ScalarRisk, terms: Terms, progress: Progress) -> tuple[Array, Array]:
+    """Solve on a few hundred rows, add those nearest the plane, and repeat."""
     n_rows, n_columns = risk.design.shape
-    caps = risk.loss.dual_caps(risk.shares)
-    is_hard = np.isinf(caps[0])
-    batch = 4 * n_columns + 100 if is_hard else int(1.6 * (n_columns * n_rows**2) ** (1 / 3)) + 200
-    working, pooled = np.zeros(n_rows, dtype=bool), np.zeros(n_rows, dtype=bool)
-    if n_rows < 3 * batch:
-        working[:] = True
-    else:
-        sample = _sample_of_both_classes(risk.target, batch)
-        if is_hard:
-            working[sample] = True
-        else:
-            pilot = _screen(risk.on_rows(sample), terms, Progress(0.0), 1e-3)[0]
-            shortfall = 1 - risk.target * risk.scores(pilot)
-            distance = np.abs(shortfall)
-            working[np.argpartition(distance, batch)[:batch]] = True
-            pooled = ~working & (shortfall > 0)
+    batch, no_pools = 4 * n_columns + 100, np.zeros((n_rows, 0))
+    rows, accuracy, guess = np.arange(n_rows), ACCURATE, None
+    if n_rows >= 3 * batch:
+        rows, accuracy = _sample_of_both_classes(risk.target, batch), ROUGH
+    for round_number in itertools.count():
+        answer = _solve_working_set(risk, terms, rows, no_pools, progress, accuracy, guess)
+        if len(rows) == n_rows or progress.exhausted or not answer.error <= ROUGH:
+            break
+        margins = risk.target * risk.scores(answer.params)
+        own, margins[rows] = margins[rows], np.inf
+        n_wrong = np.count_nonzero(margins < 1 - 1e-12)
+        if accuracy == ACCURATE and not n_wrong:
+            break
+        # Rows come and go while answers are rough. After that they only come, so the loop ends.
+        if accuracy == ROUGH:
+            rows = rows[np.argsort(own)[: batch // 2]]
+        if n_wrong <= n_columns // 8 or round_number > 20:
+            accuracy = ACCURATE
+        rows, guess = np.union1d(rows, np.argpartition(margins, batch)[:batch]), answer.params
+    return answer.params, np.bincount(rows, answer.duals[: len(rows)], n_rows)
 
+
+def _soft_margin(
+    risk: ScalarRisk, terms: Terms, progress: Progress, accuracy: float = ACCURATE
+) -> tuple[Array, Array]:
+    """Solve on a sample, and then on the band of rows that it puts nearest the margin."""
+    n_rows, n_columns = risk.design.shape
+    # At this size the sample's error and the band's width balance.
+    batch = int(1.6 * (n_columns * n_rows**2) ** (1 / 3)) + 200
+    working, pooled, guess = np.ones(n_rows, dtype=bool), np.zeros(n_rows, dtype=bool), None
+    if n_rows >= 3 * batch:
+        sample = risk.on_rows(_sample_of_both_classes(risk.target, batch))
+        guess = _soft_margin(sample, terms, Progress(0.0), ROUGH)[0]
+        shortfall = 1 - risk.target * risk.scores(guess)
+        distance = np.abs(shortfall)
+        working[np.argpartition(distance, batch)[batch:]] = False
+        pooled = ~working & (shortfall > 0)
     while True:
-        rows = np.flatnonzero(working)
-        members = np.stack([pooled & (risk.target == sign) for sign in (-1, 1)], axis=1)
-        pools = members[:, members.any(axis=0)] * risk.shares[:, None]
-        pools /= pools.sum(axis=0)
-        answer = _solve_working_set(risk, terms, rows, pools, progress, accuracy)
-        if working.all() or progress.exhausted or (is_hard and not answer.error < 1e-5):
+        rows, pools = np.flatnonzero(working), _pools(risk, pooled)
+        answer = _solve_working_set(risk, terms, rows, pools, progress, accuracy, guess)
+        if working.all() or progress.exhausted:
             break
         shortfall = 1 - risk.target * risk.scores(answer.params)
-        breach = np.where(working, 0.0, np.where(pooled, -shortfall, shortfall))
-        wrong = np.flatnonzero(breach > 1e-12)
+        wrong = np.flatnonzero((np.where(pooled, -shortfall, shortfall) > 1e-12) & ~working)
         if len(wrong) <= (0 if accuracy == ACCURATE else n_columns):
             break
-        if is_hard:
-            wrong = wrong[np.argsort(-breach[wrong])[: max(batch, len(rows) // 4)]]
-        elif len(wrong) > len(rows) // 2:  # the band was too narrow for the answer to mean much
+        if len(wrong) > len(rows) // 2:  # too narrow a band for the answer to mean much
             wrong = np.argsort(np.where(working, np.inf, distance))[: len(rows)]
+        else:
+            guess = answer.params
         working[wrong], pooled[wrong] = True, False
     duals = pools @ answer.duals[len(rows) : len(rows) + pools.shape[1]]
     duals[rows] = answer.duals[: len(rows)]
     return answer.params, duals
+
+
+def _pools(risk: ScalarRisk, pooled: Array) -> Array:
+    """For each class with pooled rows, a column of the weights that average them."""
+    members = [pooled & (risk.target == sign) for sign in (-1, 1)] if pooled.any() else []
+    columns = [risk.shares * mask / (risk.shares @ mask) for mask in members if mask.any()]
+    return np.reshape(columns, (len(columns), len(pooled))).T
 
 
 def _sample_of_both_classes(signs: Array, count: int) -> Array:
@@ -100,7 +125,13 @@ def _sample_of_both_classes(signs: Array, count: int) -> Array:
 
 
 def _solve_working_set(
-    risk: ScalarRisk, terms: Terms, rows: Array, pools: Array, progress: Progress, accuracy: float
+    risk: ScalarRisk,
+    terms: Terms,
+    rows: Array,
+    pools: Array,
+    progress: Progress,
+    accuracy: float,
+    guess: Array | None,
 ) -> Candidate:
     """Each column of `pools` averages some rows. Their duals follow those of `rows`."""
     goals = np.ones(len(risk.target)) if risk.offset is None else 1 - risk.target * risk.offset
@@ -134,7 +165,7 @@ def _solve_working_set(
         return progress.exhausted
 
     if risk.size <= len(rows) or len(program.extra) or not terms.l2.any():
-        return solve_hinge_program(program, record, accuracy)
+        return solve_hinge_program(program, record, accuracy, guess)
     narrow, widen = _in_row_space(program)
     answer = solve_hinge_program(narrow, record, accuracy)
     return answer._replace(params=widen(answer.params))

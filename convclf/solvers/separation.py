@@ -111,11 +111,11 @@ def free_parameters(problem: ScaledProblem) -> Array:
     return ~held
 
 
-def _constraint_rows(problem: ScaledProblem) -> Array:
+def constraint_rows(problem: ScaledProblem, free: Array) -> Array:
     """c with c'd >= 0 for every direction d that can be followed for ever."""
     blocks = []
     for sign, limits in zip((1.0, -1.0), problem.terms.limits, strict=True):
-        bounded = np.flatnonzero(np.isfinite(limits) & free_parameters(problem))
+        bounded = np.flatnonzero(np.isfinite(limits) & free)
         blocks.append(sign * (bounded[:, None] == np.arange(problem.risk.size)))
     for condition in problem.conditions:
         if isinstance(condition, LinearRows):
@@ -125,7 +125,7 @@ def _constraint_rows(problem: ScaledProblem) -> Array:
 
 
 def _partition(problem: ScaledProblem, free: Array) -> Partition:
-    system = RowInequalities(problem.risk, free, _constraint_rows(problem))
+    system = RowInequalities(problem.risk, free, constraint_rows(problem, free))
     found, direction = partition(system), np.zeros(len(free))
     direction[free] = found.direction
     return Partition(found.strict[: system.count], direction)
