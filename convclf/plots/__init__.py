@@ -14,16 +14,21 @@ if find_spec("matplotlib") is None:
 
 from .boundaries import decision_boundary
 from .discriminants import discriminant_coordinates
+from .intervals import coefficients, marginal_effects
 from .iterates import root_iterates
 from .paths import coefficient_path
 from .separation import separating_direction
 from .solvers import convergence
+from .tuning import cross_validation
 
 __all__ = [
     "coefficient_path",
+    "coefficients",
     "convergence",
+    "cross_validation",
     "decision_boundary",
     "discriminant_coordinates",
+    "marginal_effects",
     "root_iterates",
     "separating_direction",
 ]

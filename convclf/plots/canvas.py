@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from sklearn.pipeline import Pipeline
 
 from ..arrays import Array
+from ..columns import Columns
 from ..responses import as_rows
 
 MARKERS = "o^sDvPX<>p*"
@@ -107,3 +108,19 @@ def unwrap(model: Any) -> tuple[Any, list[Any]]:
 def column_text(name: Any, most: int = 40) -> str:
     """A bare position would read as a value, so it is called a column."""
     return literal(f"column {name}" if isinstance(name, int) else name, most)
+
+
+def scales(scale: Any, names: tuple[Any, ...]) -> Array:
+    """A multiplier for each column, from None, a sequence, or a dict or Series by name."""
+    factors = Columns(len(names), names).spread(scale, 1.0, "scale")
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError("scale must be finite and not negative, as X.std() is.")
+    return factors
+
+
+def log_scale(ax: Axes, values: Array) -> None:
+    """A logarithmic x axis, which turns linear below the least positive value to reach a 0."""
+    if values.min() > 0:
+        ax.set_xscale("log")
+    elif values.max() > 0:
+        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(values[values > 0].min())))

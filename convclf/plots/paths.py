@@ -7,16 +7,25 @@ evenly enough not to collide, and a thin leader joins each to its line.
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.optimize import isotonic_regression
 
 from ..arrays import Array
-from ..columns import Columns, listing
+from ..columns import listing
 from ..parameters import check_number
 from ..solvers.path import Path
-from .canvas import GUIDE, axes, column_text, legend, literal, palette, size_in_points
+from .canvas import (
+    GUIDE,
+    axes,
+    column_text,
+    legend,
+    literal,
+    log_scale,
+    palette,
+    scales,
+    size_in_points,
+)
 
 _FONT_SIZE = 8
 
@@ -46,9 +55,7 @@ def coefficient_path(
         used = used[used % width == groups.index(of_class)]
     column, group = np.divmod(used, width)
     coefs = path.sparse_coefs[:, used].toarray()[order]
-    if isinstance(scale, pd.Series):
-        scale = scale.to_dict()
-    coefs *= Columns(len(path.names), path.names).spread(scale, 1.0, "scale")[column]
+    coefs *= scales(scale, path.names)[column]
 
     ax = axes(ax)
     room = int(size_in_points(ax)[1] / (1.5 * _FONT_SIZE))
@@ -61,7 +68,8 @@ def coefficient_path(
             ax.plot([], [], color=colour, label=literal(label))
     else:
         colours = [f"C{k}" for k in range(len(named))]
-    _lambda_axis(ax, lams)
+    log_scale(ax, lams)
+    ax.set_xlabel("lambda")
     ax.plot(lams[[0, -1]], [0, 0], **GUIDE)
     if len(rest):
         segments = np.stack(np.broadcast_arrays(lams, coefs[:, rest].T), axis=-1)
@@ -86,14 +94,6 @@ def coefficient_path(
     return ax
 
 
-def _lambda_axis(ax: Axes, lams: Array) -> None:
-    if lams[-1] > 0:
-        ax.set_xscale("log")
-    elif lams[0] > 0:
-        ax.set_xscale("symlog", linthresh=10 ** np.floor(np.log10(lams[lams > 0].min())))
-    ax.set_xlabel("lambda")
-
-
 def _count_axis(ax: Axes, lams: Array, counts: Array) -> None:
     """Along the top, as glmnet has it. Lambdas are picked for even spacing on the page."""
     across = ax.xaxis.get_transform().transform(lams)
@@ -101,7 +101,7 @@ def _count_axis(ax: Axes, lams: Array, counts: Array) -> None:
     picked = np.unique(np.abs(across - np.linspace(*across[[0, -1]], most)[:, None]).argmin(axis=1))
     # A secondary axis would do, but it cannot follow the scale that a lambda of 0 needs.
     top = ax.inset_axes((0, 1, 1, 1e-6), frame_on=False, yticks=[])
-    _lambda_axis(top, lams)
+    log_scale(top, lams)
     top.xaxis.set(ticks_position="top", label_position="top")
     top.set_xticks(lams[picked], [f"{count:,}" for count in counts[picked]], fontsize="small")
     top.tick_params(which="minor", top=False, labeltop=False)

@@ -27,7 +27,15 @@ def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None
     if not separation:
         raise ValueError("These data are not separated, so there is no direction to draw.")
     scores, codes, classes = _scores(separation, X, y)
+    # Ties are exact, so rounding must not open a gap between them.
+    noise = 1e-11 * np.ptp(scores) + 1e-14 * np.abs(separation.intercept).max()
+    if separation.direction.ndim == np.ndim(separation.intercept) == 1:
+        # The loss may have been given an order that y lacks. The levels lie along the scores in it.
+        middles = pd.Series(scores[:, 0]).groupby(codes).mean().to_numpy()
+        order = np.argsort((middles[:, None] > middles + noise).sum(axis=1), kind="stable")
+        codes, classes = np.argsort(order)[codes], classes[order]
     contrasts, above, names, meaning = _contrasts(separation, scores, classes)
+    contrasts = np.where(np.abs(contrasts) > noise, contrasts, 0.0)
     is_binary = len(names) == 1
     ax = axes(ax, 3.6 if is_binary else max(3.6, 1.4 + 0.7 * len(names)))
 
@@ -112,9 +120,7 @@ def _contrasts(
         contrasts, above = scores, np.arange(count)[:, None] > np.arange(count - 1)
         names = [f"above {label}" for label in labels[:-1]]
         meaning = "score along the direction" if count == 2 else "score less the cut-point"
-    # Ties are exact, so rounding must not open a gap between them.
-    noise = 1e-11 * np.ptp(contrasts) + 1e-14 * np.abs(separation.intercept).max()
-    return np.where(np.abs(contrasts) > noise, contrasts, 0.0), above, names, meaning
+    return contrasts, above, names, meaning
 
 
 def _title(separation: Separation, contrasts: Array) -> str:
