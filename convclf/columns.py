@@ -38,13 +38,13 @@ def is_blank(level: Any) -> bool:
 
 
 def check_spellings(what: str, levels: list[Any], codes: Array, rows: Array | None = None) -> None:
-    """Refuse levels that differ only by case, spaces or the way Unicode composes a letter."""
+    """Refuse levels that differ only by case, spaces, a final full stop or what cannot be seen."""
     first_spelling: dict[str, int] = {}
     for code, level in enumerate(levels):
         if not isinstance(level, str):
             continue
         key = "".join(unicodedata.normalize("NFKC", level).casefold().split())
-        key = key.replace("\u200b", "").replace("\ufeff", "")
+        key = "".join(filter(str.isprintable, key)).removesuffix(".")
         other = first_spelling.setdefault(key, code)
         if other == code or not (codes == code).any():
             continue

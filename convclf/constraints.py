@@ -81,7 +81,7 @@ def shrunk_terms(penalty: Any, constraints: Any) -> Callable[[Any], bool]:
 
 @dataclass(repr=False)
 class Bounds(Constraint):
-    """lower <= b_j <= upper. Each is a number, a sequence, a dict by column or factor, or None."""
+    """lower <= b_j <= upper. Each is None, a number, a sequence or a dict by name."""
 
     lower: Any = None
     upper: Any = None

@@ -8,6 +8,7 @@ weight zero, so messages keep the user's row numbers.
 import warnings
 from dataclasses import dataclass
 from functools import reduce
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -83,6 +84,8 @@ class Inputs:
             offsets += _apply_formula(formula, frame, given)
         if isinstance(getattr(given["y"], "dtype", None), pd.StringDtype):
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
+        if isinstance(given["trials"], Real):
+            given["trials"] = np.full(X.shape[0], given["trials"])
         n_dropped = _drop_missing(X, given) if missing == "drop" else 0
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0])
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
@@ -111,6 +114,7 @@ def _check_predictors(frame: pd.DataFrame, y: Any) -> None:
             f"X has the {counted('column', unnamed)}, as pandas calls a column with no header, "
             "such as saved row numbers. Drop or rename it, or read the file with index_col=0."
         )
+    y = y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y
     name = y.name if isinstance(y, pd.Series) else None
     if isinstance(name, str) and name in frame.columns and frame[name].equals(y):
         raise ValueError(
@@ -172,7 +176,7 @@ def _incomplete(values: Any) -> Array:
         mask[np.searchsorted(values.indptr, np.flatnonzero(np.isnan(values.data)), "right") - 1] = 1
         return mask
     if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return np.isnan(values).reshape(len(values), -1).any(axis=1)
+        return np.asarray(np.isnan(values).reshape(len(values), -1).any(axis=1))
     return reduce(np.logical_or, (missing_rows(c) for _, c in pd.DataFrame(values).items()))
 
 
@@ -216,12 +220,7 @@ def _drop_missing(X: Any, given: dict[str, Any]) -> int:
 
 def _split_counts(given: dict[str, Any], n_rows: int) -> Array:
     """Make each row a row of 1s and a row of 0s, weighted by their counts."""
-    trials = given["trials"]
-    if isinstance(trials, bool):
-        raise TypeError("trials must be a count, a count for each row, or the name of a column.")
-    trials = read_numbers(
-        np.full(n_rows, trials) if np.ndim(trials) == 0 else trials, n_rows, "trials"
-    )
+    trials = read_numbers(given["trials"], n_rows, "trials")
     successes = read_numbers(given["y"], n_rows, "y")
     weights = read_weights(given["sample_weight"], n_rows)
     counts = np.column_stack([successes, trials - successes])

@@ -67,6 +67,11 @@ class Observations:
         n_rows = n_given if rows is None else len(rows)
         weights = read_weights(inputs.weights, n_rows)
         response = loss.read(inputs.y, weights)
+        if rows is not None and response.classes is None:
+            raise ValueError(
+                "Successes out of trials are classes, so use LinearProbability or Logit. For "
+                "several numeric responses, pass them as the columns of y."
+            )
         if offset is not None:
             offset = _read_offset(offset, n_rows, loss, response)
         if inputs.weights is not None and not weights.all():

@@ -178,7 +178,7 @@ def has_two_classes(y: Any, sample_weight: Any = None) -> bool:
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         y = pd.Categorical(y).codes
     labels = np.asarray(y).ravel()
-    if np.shape(sample_weight) == labels.shape:
+    if sample_weight is not None and np.asarray(sample_weight).shape == labels.shape:
         labels = labels[np.asarray(sample_weight) != 0]
     if labels.dtype.kind in "biuf" and len(labels):  # much quicker than hashing
         return bool(((labels == labels.min()) | (labels == labels.max())).all())

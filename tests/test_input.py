@@ -194,6 +194,7 @@ def test_matrices_drop_rows_too(container):
     values[0, 0] = values[1, 2] = np.nan
     model = cc.Logit(missing="drop").fit(container(values), y.tolist())
     assert_allclose(model.coef_, cc.Logit().fit(values[2:], y[2:]).coef_, atol=1e-7)
+    assert cc.Logit(missing="drop").fit(container(values), y, trials=2).n_dropped_ == 2
 
 
 def counts():

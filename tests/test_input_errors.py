@@ -48,6 +48,7 @@ KINDS, NUMBERS = frame().kind, [f"{k / 4}" for k in range(N)]
         (pd.date_range("2020", periods=N), "'bad' of X holds dates"),
         (spoilt(KINDS, 7, "Red"), r"'bad'.*case or spaces: 'red' .* 'Red' \(row 7\)"),
         (pd.Categorical(spoilt(KINDS, 7, "red ")), r"case or spaces.*'red ' \(row 7\)"),
+        (spoilt(KINDS, 7, "red."), r"'red\.' \(row 7\)"),
         (["caf\u00e9", "cafe\u0301"] * 30, "case or spaces"),
         (spoilt(KINDS, 7, 3), "'bad' mixes values of different types.*7"),
         ([f"id-{k}" for k in range(N)], "'bad' looks like an identifier.*'id-0'"),

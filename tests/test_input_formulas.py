@@ -81,6 +81,20 @@ def test_offsets_weights_and_the_dot(frame):
     assert_allclose(model.predict_proba(frame)[:, 1], peer.fittedvalues, rtol=1e-6)
 
 
+def test_dates_enter_through_an_expression(frame):
+    frame["when"] = pd.date_range("2020", periods=len(frame))
+    model = cc.Logit(formula="y ~ when.dt.year + C(when.dt.quarter)").fit(frame)
+    by_hand = pd.DataFrame(
+        {"year": frame.when.dt.year, "q": frame.when.dt.quarter.astype("category")}
+    )
+    assert_allclose(model.coef_, cc.Logit().fit(by_hand, frame.y).coef_)
+
+
+def test_least_squares_does_not_take_two_responses_for_counts(frame):
+    with pytest.raises(ValueError, match="columns of y"):
+        cc.LeastSquares(formula="cbind(y, k) ~ x").fit(frame)
+
+
 def test_cross_validation_may_pass_the_response_too(frame):
     by_formula = cross_val_score(cc.Logit(formula="y ~ x + a"), frame, frame.y, error_score="raise")
     assert_allclose(by_formula, cross_val_score(cc.Logit(), frame[["x", "a"]], frame.y))
@@ -130,6 +144,7 @@ def test_a_comparison_does_not_hide_a_missing_value(frame):
         ("y ~ y + x", "both sides"),
         ("y + k ~ x", "one response"),
         ("y ~ x | a", "one part"),
+        ("y ~ I((x > 2) + (z > 0))", "adds booleans"),
         ("y ~ 1", "no predictors"),
         ("y ~ C(a, contr.treatment('s'))", "contrasts"),
         ("x + z", "y is None"),

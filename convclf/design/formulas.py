@@ -136,7 +136,8 @@ def _hide_names(text: str, aliases: dict[str, Any]) -> str:
 def _source(factor: Any, aliases: dict[str, Any]) -> Source:
     if factor.expr in aliases:
         return Source(aliases[factor.expr])
-    if factor.eval_method.value != "python":
+    # formulaic takes when.dt.year for one name, but here it starts with a column.
+    if factor.eval_method.value != "python" and not ALIAS.match(factor.expr):
         raise _no_such_column(factor.expr, aliases)
     used = {match[0]: aliases[match[0]] for match in ALIAS.finditer(factor.expr)}
     return Source(show_names(factor.expr, used), factor.expr, used)

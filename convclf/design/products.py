@@ -104,7 +104,7 @@ def sparse_matrix(terms: Sequence[Term], data: Mapping[Source, Array], n_rows: i
     """Every row stores the same number of entries, with a zero for a reference level, so that each
     has a known place."""
     filled = sum(term.filled for term in terms)
-    index_type = np.int32 if n_rows * filled < 2**31 else np.int64
+    index_type: Any = np.int32 if n_rows * filled < 2**31 else np.int64
     stored, indices = np.empty((n_rows, filled)), np.empty((n_rows, filled), dtype=index_type)
 
     def write(rows: slice) -> None:

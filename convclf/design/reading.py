@@ -62,7 +62,7 @@ def _canonical_rows(matrix: Any) -> Any:
 
 
 def numeric_values(frame: pd.DataFrame) -> Matrix | None:
-    """The values of a frame whose types are all numeric: a view, if pandas has them in one block."""
+    """The values of a frame whose types are all numeric: a view, if they are in one block."""
     dtypes = set(frame.dtypes)
     if all(isinstance(d, pd.SparseDtype) and d.fill_value == 0 for d in dtypes):
         return _canonical_rows(frame.sparse.to_coo())

@@ -4,6 +4,7 @@ Code sees a column only under a numbered alias, so no name or value in the data 
 formulaic supplies the transforms, and the state in which they remember the training rows.
 """
 
+import ast
 import re
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -79,7 +80,7 @@ class Source:
         for alias, name in self.aliases.items():
             column = frame[name].reset_index(drop=True)
             # Whole numbers overflow silently in powers and products.
-            is_operand = column.dtype.kind in "fiu" and self.declares is None
+            is_operand = column.dtype.kind in "fiu" and not self.code.startswith("C(")
             names[alias] = (
                 pd.Series(as_numbers(column, None), dtype=float) if is_operand else column
             )
@@ -116,6 +117,11 @@ class Source:
             values = self.evaluate(frame)
         if self.code is not None and self.declares is None:
             self._check_row_by_row(frame, _table(values))
+        if isinstance(values, pd.Series) and values.dtype.kind == "b" and _is_sum(self.code):
+            raise ValueError(
+                f"The formula's {self.label} adds booleans, which in NumPy means 'or'. Write | for "
+                "that, or 1 * a + b for a count."
+            )
         return values
 
     def _check_row_by_row(self, frame: pd.DataFrame, values: pd.DataFrame) -> None:
@@ -135,6 +141,11 @@ class Source:
                     "encoded in the same way. Use center(), scale(), poly() or bs(), which "
                     "remember the training rows, or add it to X as a column."
                 )
+
+
+def _is_sum(code: str | None) -> bool:
+    node = code and ast.parse(re.sub(r"^I\(", "(", code), mode="eval").body
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add)
 
 
 def _table(values: Any) -> pd.DataFrame:

@@ -67,7 +67,7 @@ class LinearModel(Estimator):
         cluster: Any = None,
     ) -> Problem:
         """The problem that `fit` would solve. A `cluster` column is kept out of the predictors."""
-        options = {"formula": self.formula, "missing": self.missing}
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
         inputs = Inputs.gather(
             X, y, sample_weight, offset, trials=trials, cluster=cluster, **options
         )

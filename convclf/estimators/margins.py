@@ -167,5 +167,5 @@ class SVM(MarginModel):
         if self.penalty is not None:
             return self.penalty
         if sample_weight is None:
-            return Ridge(1 / max(np.size(y), 1))
-        return Ridge(1 / read_weights(sample_weight, len(sample_weight)).sum())
+            return Ridge(1 / max(np.asarray(y).size, 1))
+        return Ridge(1 / read_weights(sample_weight, np.asarray(sample_weight).size).sum())
