@@ -246,6 +246,8 @@ def test_separated_subsets_compete_by_their_limit(method):
     with pytest.raises(cc.SeparationError, match=r"size 2 \(1, 3\)"):
         cc.SubsetSelection(cc.Logit(), method).fit(X, y)
     assert list(cc.SubsetSelection(cc.Logit(), method).fit_sizes(X, y)) == [0, 1]
+    limit = cc.SubsetSelection(cc.Logit(on_separation="limit"), method).fit(X, y)
+    assert list(limit.coef_[0]) == [0, np.inf, 0, -np.inf] and (limit.predict(X) == y).all()
     # A dummy that separates one row costs more than it gains, so it is simply not chosen.
     y = latent + 2 * X[:, 0] > 0
     rare = np.arange(200) == np.argmax(X[:, 0] * y)
@@ -268,6 +270,35 @@ def test_interactions_keep_their_main_effects(method, kind):
     assert all("c:g" not in terms or {"c", "g"} <= {*terms} for terms in model.subsets_.terms)
     direct = kind(formula=f"y ~ {' + '.join(model.selected_)} + offset(shift)").fit(frame)
     assert model.predict(frame.drop(columns="g")) == pytest.approx(direct.predict(frame))
+
+
+def test_a_selected_fit_shows_no_p_values():
+    X, y = sample(0)
+    model = cc.SubsetSelection(cc.Logit(), size=2).fit(X, y > 0)
+    for summary in model.summary(), model.estimator_.summary():
+        assert list(summary.table.index) == ["Intercept", *(f"x{j}" for j in model.selected_)]
+        assert summary.table.p.isna().all() and "chosen on these rows" in " ".join(
+            str(summary).split()
+        )
+    assert list(model.set_params(size=0).fit(X, y > 0).summary().table.index) == ["Intercept"]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_offsets_and_grouped_counts_against_statsmodels(method):
+    X, latent = sample(4, 60, 5)
+    rng = np.random.default_rng(0)
+    offset = rng.standard_normal(60)
+    successes = rng.binomial(3, special.expit(latent / 4 + offset))
+    rows, y = np.arange(60).repeat(3), (np.arange(3) < successes[:, None]).ravel()
+    design = sm.add_constant(X)[rows]
+    values = {
+        s: sm.Logit(y, design[:, [0, *(j + 1 for j in s)]], offset=offset[rows]).fit(disp=0).bic
+        for s in every_subset(range(5))
+    }
+    model = cc.SubsetSelection(cc.Logit(), method).fit(X, successes, offset=offset, trials=3)
+    path = [values[s] for s in greedy(values, range(5), method == "forward")]
+    expected = best_by_size(values) if method == "best" else path
+    assert list(model.subsets_.bic) == pytest.approx(list(expected))
 
 
 def test_missing_rows_are_dropped_once_for_all_subsets():

@@ -23,6 +23,11 @@ class Compressed(NamedTuple):
     unexplained: float
 
 
+def triangle(matrix: Array) -> Array:
+    """R of a QR factorisation."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
 def compress(design: Design, shares: Array, response: Array) -> Compressed:
     """`design` has unit columns, and `response` has a column for each response, or none."""
     n_rows, width = design.shape
@@ -45,9 +50,9 @@ def compress(design: Design, shares: Array, response: Array) -> Compressed:
         if unexplained >= WELL_CONDITIONED * total:
             return Compressed(root, projected, float(unexplained))
     stacked = design.map(
-        lambda *block: np.linalg.qr(weighted(*block), mode="r"), shares, response, width=4 * width
+        lambda *block: triangle(weighted(*block)), shares, response, width=4 * width
     )
-    both = np.linalg.qr(stacked, mode="r")
+    both = triangle(stacked)
     return Compressed(both[:width, :width], both[:width, width:], np.sum(both[width:] ** 2))
 
 

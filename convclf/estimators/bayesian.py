@@ -45,7 +45,7 @@ class _Posterior:
     prior_variance: float
 
     def scores(self, rows: Array) -> tuple[Array, Array]:
-        """The means of the scores of rows that have been through `scaling`, and their covariances."""
+        """The mean and covariance of the scores of each row, which has been through `scaling`."""
         n_scores, unseen = self.mode.shape[1], np.zeros(len(rows))
         if self.span is not None:
             inside = rows[:, 1:] @ self.span
@@ -195,7 +195,8 @@ class BayesianLogit(Classifier, Estimator):
     def summary(self, level: float = 0.95) -> Summary:
         """Posterior modes, standard deviations and credible intervals."""
         check_is_fitted(self)
-        names = ["intercept", *self._columns.labels(range(self._columns.count))]
+        names = list(self._columns.names or (f"x{j}" for j in range(self._columns.count)))
+        names = ["(Intercept)" if "Intercept" in names else "Intercept", *names]
         index = (
             names if len(self.coef_) == 1 else pd.MultiIndex.from_product([self.classes_, names])
         )
@@ -238,7 +239,7 @@ def _check_problem(problem: Problem) -> None:
     data = problem.data
     if data.offset is not None or not problem.intercept:
         raise ValueError("BayesianLogit needs an intercept and takes no offset. Edit the formula.")
-    n_rows, n_varying = len(data.weights), np.count_nonzero(data.moments.deviation)
+    n_rows, n_varying = len(data.weights), int(np.count_nonzero(data.moments.deviation))
     if not n_varying:
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     size = min(n_rows, n_varying) * problem.statement.n_scores

@@ -109,7 +109,7 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
             shown, regressed = self._directions(spread, n_numbers)
             scores = spread.times(regressed)
             slopes = scores.T @ spread.response[:, :n_numbers] / np.sum(scores**2, axis=0)[:, None]
-            explained = spread.explained(shown)
+            explained = spread.explained(scores if shown is regressed else spread.times(shown))
         self._store(
             data.columns,
             _scaling=spread.scaling,

@@ -58,9 +58,8 @@ class Spread:
         rows[:, self.scaling.kept] = directions.T * (self.stretch / self.scaling.scale)
         return rows
 
-    def explained(self, directions: Array) -> Array:
-        """The share of the variance of X that each direction's scores account for."""
-        scores = self.times(directions)
+    def explained(self, scores: Array) -> Array:
+        """The share of the variance of X that each column of scores accounts for."""
         loadings = self.transpose_times(scores / np.linalg.norm(scores, axis=0))
         return np.sum(loadings**2, axis=0) / (self.stretch @ self.stretch)
 
@@ -98,12 +97,11 @@ class Spread:
     def partial(self, response: Array) -> Array:
         """The rotations of NIPALS, whose scores are orthogonal. `response` is part of our own.
 
-        Only the response is deflated. They end early once nothing more of it can be explained.
+        Only A'Y is deflated. They end early once nothing more of it can be explained.
         """
-        residual, size = response.copy(), np.linalg.norm(response)
+        cross, size = self.transpose_times(response), np.linalg.norm(response)
         rotations, loadings = np.zeros((2, self.count, self.design.shape[1]))
         for found in range(self.count):
-            cross = self.transpose_times(residual)
             if np.abs(cross / self.stretch[:, None]).max() <= 1e-13 * size:
                 return _signed(rotations[:found].T)
             leading = cross @ np.linalg.eigh(cross.T @ cross)[1][:, -1]
@@ -115,12 +113,12 @@ class Spread:
                 return _signed(rotations[:found].T)
             dual = scores / (scores @ scores)
             rotations[found], loadings[found] = rotation, self.transpose_times(dual)
-            residual -= np.outer(scores, dual @ residual)
+            cross -= np.outer(loadings[found], rotation @ cross)
         return _signed(rotations.T)
 
 
 def _signed(directions: Array) -> Array:
-    """Each direction with its first large entry positive, so that signs do not depend on rounding."""
+    """Each with its first large entry positive, so that signs do not depend on rounding."""
     sizes = np.abs(directions)
     first = (sizes > 0.9 * sizes.max(axis=0)).argmax(axis=0)
     return directions * np.sign(directions[first, np.arange(len(first))])

@@ -7,6 +7,7 @@ ties make the test cautious and never invalid.
 """
 
 import math
+from bisect import bisect_left
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from .base import Classifier
 
 FEWEST_TRAINING_ROWS = 2  # of each class
 MOST_COUNTED_ROWS = 10_000_000
+BATCH = 8192  # held-out rows that are copied and scored at a time
 
 
 class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
@@ -87,18 +89,25 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         estimator = self.estimator
         if not self.prefit:
             estimator = clone(estimator).fit(_safe_indexing(X, rows[~held]), y[rows[~held]])
-        tested = X if held.all() and sample_weight is None else _safe_indexing(X, rows[held])
-        scores = _evidence_against(estimator, classes, null, tested)
+        batches = np.array_split(rows[held], 1 + np.count_nonzero(held) // BATCH)
+        scores = np.concatenate(
+            [_evidence_against(estimator, classes, null, _safe_indexing(X, b)) for b in batches]
+        )
         null_scores, other_scores = np.sort(scores[is_null[held]]), scores[~is_null[held]]
-        risks = special.bdtrc(np.arange(len(null_scores)), len(null_scores), 1 - self.alpha)
-        position = min(np.count_nonzero(risks > self.delta), len(risks) - 1)
+
+        def risk(position: int) -> float:
+            return float(special.bdtrc(position, len(null_scores), 1 - self.alpha))
+
+        position = bisect_left(
+            range(len(null_scores) - 1), True, key=lambda k: risk(k) <= self.delta
+        )
         # Equal rows can score a few bits apart in different batches, and must still count as tied.
         size = np.median(np.abs(scores)) + abs(null_scores[position])
         self._rounding = float(np.finfo(scores.dtype).eps ** 0.6 * size)
         self._null, self._null_scores = null, null_scores
         self.estimator_, self.classes_, self.null_ = estimator, classes, classes[null]
         self.threshold_ = float(null_scores[position]) + self._rounding
-        self.violation_probability_ = float(risks[position])
+        self.violation_probability_ = risk(position)
         self.type_one_error_ = float(np.mean(null_scores > self.threshold_))
         found, count = np.count_nonzero(other_scores > self.threshold_), len(other_scores)
         self.power_ = found / count

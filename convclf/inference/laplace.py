@@ -17,8 +17,8 @@ from ..scaled import ScaledProblem
 from ..solvers.base import Progress
 from ..solvers.newton import Newton
 
-# Under separation the evidence can grow with the prior's width for ever, as ever more intercepts fit
-# perfectly. So the search ends at this standard deviation, per deviation of the narrowest column.
+# Under separation the evidence can grow with the prior's width for ever, as ever more intercepts
+# fit perfectly. So the search ends at this standard deviation, per unit of the narrowest column.
 WIDEST_PRIOR = 10.0
 
 

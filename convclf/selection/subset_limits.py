@@ -2,7 +2,8 @@
 
 import math
 
-from .subset_scores import Scorer, SquaresScorer
+from .subset_scores import Scorer
+from .subset_squares import SquaresScorer
 
 MOST_COLUMNS = 2000  # of a dense square matrix
 MOST_EXACT_COLUMNS = 200
@@ -21,14 +22,19 @@ def check_limits(scorer: Scorer, method: str, size: int | None, chooses: bool) -
     """`method` may also be "weigh". `chooses` says whether the criterion is to pick a size."""
     is_linear, n_terms, n_columns = (
         isinstance(scorer, SquaresScorer),
-        len(scorer.terms),
+        len(scorer.widths),
         sum(scorer.widths),
     )
     model = "least squares" if is_linear else "a likelihood"
+    if not n_terms:
+        raise ValueError(
+            f"Every column of X is constant over its {len(scorer.shares)} sample(s), so there is "
+            "nothing to select."
+        )
     is_saturated = n_columns + 1 - scorer.smallest >= scorer.n_rows
     if is_saturated and (chooses or method == "backward"):
         raise ValueError(
-            f"{n_columns:,} columns can fit {scorer.n_rows:g} sample(s) exactly, so "
+            f"{n_columns:,} columns can fit {scorer.n_rows:g} rows exactly, so "
             "AIC and BIC would choose a perfect fit, and backward selection has nowhere to start. "
             "Use method='forward' with a size, which cross-validation can choose."
         )

@@ -12,7 +12,9 @@ import numpy as np
 
 from ..arrays import Array
 from .subset_kernel import TIE, least_squares_search
-from .subset_scores import LikelihoodScorer, Score, Scorer, SquaresScorer, Subset, toggled
+from .subset_likelihood import LikelihoodScorer
+from .subset_scores import Score, Scorer, Subset, toggled
+from .subset_squares import SquaresScorer
 
 # The weights that inclusion probabilities leave out sum to less than this.
 NEGLECTED_WEIGHT = 1e-6

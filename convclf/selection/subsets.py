@@ -29,12 +29,18 @@ from ..inputs import Inputs
 from ..observations import Observations
 from ..threads import serial_blas
 from .subset_kernel import TIE
+from .subset_likelihood import LikelihoodScorer
 from .subset_limits import check_limits
-from .subset_scores import LikelihoodScorer, SquaresScorer
 from .subset_search import exact, stepwise
+from .subset_squares import SquaresScorer
 from .subset_terms import margins, term_numbers, with_terms
 
 METHODS = {"best": "Best subset", "forward": "Forward selection", "backward": "Backward selection"}
+
+SELECTED = (
+    "the terms were chosen on these rows, so the usual errors and p-values would overstate the "
+    "evidence. Fit the chosen terms to new rows to test them."
+)
 
 
 class _Search(NamedTuple):
@@ -118,7 +124,8 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             "bic": deviance + np.log(scorer.n_rows) * counts,
         }
         inclusion = np.zeros(len(labels))
-        inclusion[scorer.varying] = found.inclusion
+        if found.inclusion is not None:
+            inclusion[scorer.varying] = found.inclusion
         frame = pd.DataFrame(table, index=pd.Index(sizes, name="size"))
         return _Search(inputs, problem.data, frame, inclusion)
 
@@ -146,21 +153,22 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             estimator.fit(inputs)
         except SeparationError as error:
             raise SeparationError(
-                f"The best subset of size {size} ({listing(chosen)}) has no finite fit, and the "
-                f"error below numbers columns within it. Give a smaller size, drop the column that "
-                f"separates, or use a penalty in place of SubsetSelection.\n{error}",
+                f"The best subset of size {size} ({listing(chosen)}) has no finite fit. "
+                f"{str(error).splitlines()[0]}\nGive a smaller size, drop a column that separates, "
+                "give the estimator on_separation='limit', or select with a Lasso penalty instead.",
                 error.separation,
             ) from None
+        estimator._estimates = replace(estimator._estimates, covariance=None, reason=SELECTED)
+        estimator.covariance_ = None
         coef = np.zeros((*estimator.coef_.shape[:-1], columns.count))
         coef[..., positions] = estimator.coef_
         shared = ("intercept_", "classes_", "cutpoints_", "n_dropped_")
         self._store(
             columns,
             _positions=positions,
-            _n_rows=float(search.data.weights.sum()),
             estimator_=estimator,
             terms_=tuple(labels),
-            support_=np.isin(np.arange(len(labels)), [labels.index(term) for term in chosen]),
+            support_=np.array([label in chosen for label in labels]),
             selected_=chosen,
             size_=size,
             subsets_=table,
@@ -218,7 +226,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
         *,
         trials: Any = None,
     ) -> pd.Series:
-        """Each term's share of the weights exp(-BIC / 2), over all subsets. It needs no fit first."""
+        """Each term's share of the weights exp(-BIC / 2), over all subsets. It needs no fit."""
         self._check([])
         search = self._search(
             self._gather(X, y, sample_weight, offset, trials), "weigh", None, True
@@ -265,4 +273,12 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
     def summary(self) -> Summary:
         """The coefficients of the chosen terms, with no p-values."""
         check_is_fitted(self)
-        return self.estimator_.summary()
+        summary, estimates = self.estimator_.summary(), self.estimator_._estimates
+        if not self.size_:  # leave out the column that is held at zero
+            table = summary.table[estimates.rows.positions < estimates.n_intercepts]
+            summary = replace(summary, table=table, notes=(), marks={})
+        rule = (
+            f"{METHODS[self.method]} by {self.criterion.upper() if self.size is None else 'size'}"
+        )
+        note = f"{rule} kept {self.size_} of {len(self.terms_)} terms."
+        return replace(summary, notes=[note, *summary.notes])
