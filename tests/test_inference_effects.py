@@ -9,6 +9,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
+from sklearn.datasets import load_iris
 
 import convclf as cc
 
@@ -118,6 +119,24 @@ def test_a_jump_has_no_derivative(frame):
     whole = frame.assign(age=frame.age.round())
     model = cc.LeastSquares(formula="amount ~ age + I(age >= 40)").fit(whole)
     assert_allclose(model.marginal_effects(whole).iloc[0], model.summary().table.loc["age"])
+
+
+def test_an_infinite_derivative_is_not_given_a_number(frame):
+    rows = frame.assign(age=frame.age.round() - 20)
+    effects = cc.Logit(formula="y ~ sqrt(age) + income").fit(rows).marginal_effects(rows)
+    assert effects["effect"].isna().tolist() == [True, False]
+
+
+def test_effects_reach_through_a_sparse_encoding():
+    rng = np.random.default_rng(0)
+    shops = pd.Categorical(rng.integers(40, size=30_000))
+    rows = pd.DataFrame({"x": rng.normal(size=30_000), "shop": shops, "y": rng.normal(size=30_000)})
+    model = cc.LeastSquares(formula="y ~ x * shop").fit(rows)
+    assert sparse.issparse(model._read(rows))
+    shares = rows["shop"].value_counts(normalize=True)
+    weights = {"x": 1.0} | {f"x:shop[{k}]": shares[k] for k in range(1, 40)}
+    found = model.marginal_effects(rows).loc["x"]
+    assert found["z"] ** 2 == pytest.approx(model.wald_test(weights).statistic)
 
 
 def test_offsets_reach_effects_intervals_and_the_null_model(frame):
@@ -231,6 +250,15 @@ def test_profile_ends_cost_the_critical_deviance(frame, model, response):
         assert held.statistics["Deviance"] - best == pytest.approx(stats.chi2.isf(0.1, 1))
     test = cc.likelihood_ratio_test(model().fit(X[["age"]], y), fit)
     assert table.loc["income", "p"] == pytest.approx(test.p)
+
+
+def test_a_profile_survives_steps_that_cross_the_cut_points():
+    X, y = load_iris(return_X_y=True)
+    fit = cc.OrderedLogit().fit(X, y)
+    for end in fit.profile_intervals(X, y).loc["x3", ["lower", "upper"]]:
+        held = cc.OrderedLogit().fit(X[:, :3], y, offset=end * X[:, 3]).summary()
+        rise = held.statistics["Deviance"] - fit.summary().statistics["Deviance"]
+        assert rise == pytest.approx(stats.chi2.isf(0.05, 1))
 
 
 def test_firth_on_endometrial_matches_logistf(read_csv):

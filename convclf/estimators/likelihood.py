@@ -8,8 +8,7 @@ import pandas as pd
 from scipy import special
 
 from ..arrays import Array
-from ..design import Block
-from ..errors import SeparationError
+from ..design import Design
 from ..inference.hypotheses import require_likelihood, table_rows
 from ..inference.profile import profile_table
 from ..inference.summary import Summary
@@ -19,7 +18,7 @@ from ..losses.binary import BinaryLikelihood
 from ..problem import Problem
 from ..responses import has_two_classes
 from ..solution import Solution
-from ..solvers.limit import Limit, solve_limit
+from ..solvers.limit import Limit, solve_or_limit
 from .inferential import InferentialModel
 from .linear import LinearClassifier
 
@@ -54,20 +53,9 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
             raise ValueError(
                 f"on_separation must be 'raise' or 'limit', but it is {self.on_separation!r}."
             )
-        try:
+        if self.on_separation == "raise":
             return super()._solve(problem)
-        except SeparationError as error:
-            if self.on_separation == "raise":
-                raise
-            statement = problem.statement
-            if statement.terms.penalised.any() or statement.conditions or problem.constraints:
-                raise SeparationError(
-                    f"on_separation='limit' takes no penalty or constraint. {error}",
-                    error.separation,
-                ) from None
-            separation = error.separation
-        limit = solve_limit(problem, separation)
-        return limit.solution, limit
+        return solve_or_limit(problem, self.solver)
 
     def _scores(self, X: Any, offset: Any = None) -> Array:
         """For ordered levels, a score for each cut-point."""
@@ -76,7 +64,7 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
             linear = self._linear(X, offset)
             return (linear[:, None] if hasattr(self, "cutpoints_") else linear) + self.intercept_
         values = self._read(X)
-        scores = estimates.scores(Block(values), self._offset(X, offset, values.shape[0]))
+        scores = Design(values).map(estimates.scores, self._offset(X, offset, values.shape[0]))
         return scores[:, 0] if estimates.outcomes is None else scores
 
     def profile_intervals(
@@ -212,6 +200,11 @@ class OrderedLogit(LikelihoodModel):
         self.order = order
 
     fit_intercept = True  # the cut-points
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on test classes, which have no order
+        return tags
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return Ordinal(self._link_name, self.order)

@@ -23,7 +23,7 @@ CHEAP = 3e7
 
 
 class Complexity(NamedTuple):
-    df: float
+    df: float | None  # None where it is not defined
     is_exact: bool = True  # otherwise the Hessian is that of a sample of the rows
 
 
@@ -71,10 +71,10 @@ def _hessian(risk: RowRisk, params: Array, moving: Array) -> Array:
 
 
 def effective_df(problem: Problem, solution: Solution, *, cheap: bool) -> Complexity | None:
-    """None where it is not defined, or where `cheap` rules out the work."""
+    """None where the work is too much: for a fit if `cheap`, and otherwise at all."""
     risk, params, terms = plain_risk(problem, None), solution.params, _terms(problem, solution)
     if terms is None:
-        return None
+        return Complexity(None)
     moving, bend = terms.is_smooth_at(params), terms.curvature(params, np.zeros(len(params)))
     size, n_rows = int(moving.sum()), risk.design.shape[0]
     binding = _binding_rows(problem, params)[:, moving]

@@ -77,12 +77,12 @@ class _Averages:
         effect[:, 1 + start : 1 + start + estimates.width] += self._unit_slopes[:, 0]
         return effect
 
-    def along(self, derivative: Array) -> Array:
+    def along(self, derivative: Matrix) -> Array:
         """`derivative` is that of the encoded rows."""
         estimates = self.estimates
         coef = estimates.split(estimates.finite)[1]
 
-        def work(block: Block, scores: Array, shares: Array, moves: Array) -> tuple[Array]:
+        def work(block: Block, scores: Array, shares: Array, moves: Matrix) -> tuple[Array]:
             effect = self._slope(block, scores, shares, moves @ coef)
             direct = self._pull_back(Block(moves), shares * estimates.link.slopes(scores))
             effect[:, 1 + estimates.n_intercepts :] += direct[:, estimates.n_intercepts :]
@@ -97,24 +97,30 @@ def _base_level(estimates: Estimates, name: Any, levels: Sequence[Any]) -> Any:
     return absent[0] if len(absent) == 1 else levels[0]
 
 
+def _derivative(averages: _Averages, name: Any, diverging: Array) -> Array:
+    """NaN where there is none; under separation the prediction is a step in some variables."""
+    estimates, scenario = averages.estimates, averages.scenario
+    if (own := scenario.own_column(name)) is not None:
+        if not diverging[own]:
+            return averages.along_column(own)
+    elif scenario.is_transformed_number(name):
+        moves = scenario.derivative(name)
+        if moves is not None and not (abs(moves) @ diverging).any():
+            return averages.along(moves)
+    return np.full((len(estimates.outcomes or [None]), 1 + len(estimates.flat)), np.nan)
+
+
 def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Array]]:
     estimates, scenario = averages.estimates, averages.scenario
-    diverging = np.zeros(estimates.columns.count, dtype=bool)
+    diverging = np.zeros(estimates.columns.count)
     if estimates.runaway is not None:
         diverging[:] = estimates.split(estimates.runaway.lead)[1].any(axis=1)
     for name, levels in estimates.columns.variables.items():
         label = f"x{name}" if estimates.columns.names is None else name
-        own = scenario.own_column(name)
-        is_switch = levels is None or (len(levels) == 2 and isinstance(levels[0], bool | np.bool_))
         if levels is None and name not in discrete:
-            if own is None:
-                derivative = scenario.derivative(name)
-                effect, touched = averages.along(derivative), derivative.any(axis=0)
-            else:
-                effect, touched = averages.along_column(own), np.arange(len(diverging)) == own
-            # In the limit the prediction is a step in such a variable, and has no derivative.
-            yield label, effect + (np.nan if diverging[touched].any() else 0.0)
+            yield label, _derivative(averages, name, diverging)
             continue
+        is_switch = levels is None or (len(levels) == 2 and isinstance(levels[0], bool | np.bool_))
         levels = (0.0, 1.0) if levels is None else levels
         base = _base_level(estimates, name, levels)
         start = averages.mean(rows := scenario.values({name: base}))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..losses import Logistic, Multinomial, Ordinal
+from ..solvers.base import LARGEST_SYSTEM
 from .estimates import Estimates
 from .summary import Summary, coefficient_table
 
@@ -38,7 +39,10 @@ def _notes(estimates: Estimates, marks: dict[int, str]) -> list[str]:
         notes.append(f"Fitted with {estimates.restriction}.")
         if complexity is None or not complexity.is_exact:
             what = "were not computed" if complexity is None else "come from a sample of the rows"
-            notes.append(f"The effective degrees of freedom {what}; see summary(X, y).")
+            notes.append(
+                f"The effective degrees of freedom {what}. summary(X, y) gives them exactly, for "
+                f"up to {LARGEST_SYSTEM:,} free coefficients."
+            )
     elif estimates.is_firth:
         notes.append("Fitted with Firth's penalty; the statistics leave it out.")
     if classes is not None and estimates.outcomes is None:

@@ -48,8 +48,7 @@ class Scenario:
             return self
         variables = self.columns.variables
         if isinstance(values, str) and values == "mean":
-            numeric = [name for name, levels in variables.items() if levels is None]
-            numeric = [name for name in numeric if self.own_column(name) is None]
+            numeric = [name for name in variables if self.is_transformed_number(name)]
             means = {name: float(self.shares @ self._numbers(name)) for name in numeric}
             return replace(self, fixed=means, is_averaged=True)
         if not isinstance(values, Mapping | pd.Series):
@@ -76,10 +75,15 @@ class Scenario:
                 return None
         return self.columns.position(name)
 
+    def is_transformed_number(self, name: Any) -> bool:
+        """Dates, which only a formula's own code can turn into numbers, do not count."""
+        is_transformed = self.columns.variables[name] is None and self.own_column(name) is None
+        return is_transformed and self.data[name].dtype.kind not in "mM"
+
     def _numbers(self, name: Any) -> Array:
         return self.data[name].to_numpy(float)
 
-    def by_row(self, values: Array) -> Array:
+    def by_row(self, values: Matrix) -> Matrix:
         """Something with an entry for each of the user's rows, for each of this scenario's."""
         return (self.shares @ values)[None] if self.is_averaged else values
 
@@ -100,29 +104,41 @@ class Scenario:
             values = self.read(frame)
         return Design(values).transpose_dot(self.shares)[None] if self.is_averaged else values
 
-    def derivative(self, name: Any) -> Array:
-        """Of the encoded rows in a numeric variable. A jump, as in I(x > 0), adds nothing."""
+    def derivative(self, name: Any) -> Matrix | None:
+        """Of the encoded rows in a numeric variable; None if it is infinite, as sqrt's is at 0.
+
+        A jump, as in I(x > 0), adds nothing. The rows may be dense or sparse.
+        """
         given = self._numbers(name)
         here = np.full(len(given), float(self.fixed[name])) if name in self.fixed else given
         scale: Any = np.ptp(given) or np.abs(here).max() or 1.0
         if given.min() >= 0 and here.min() >= 0:  # a logarithm or a root bends sharply near 0
             scale = np.minimum(scale, np.where(here > 0, here, given[given > 0].min(initial=1.0)))
-        step = np.maximum(STEP * scale, 8 * np.spacing(np.abs(here)))
+        step = np.maximum(STEP * scale, 64 * np.spacing(np.abs(here)))
 
-        def slope(step: Array, lowest: float = -np.inf, highest: float = np.inf) -> Array:
+        def slope(step: Array, lowest: float = -np.inf, highest: float = np.inf) -> Matrix:
             above, below = np.minimum(here + step, highest), np.maximum(here - step, lowest)
             rows = replace(self, is_averaged=False).values
-            return (rows({name: above}) - rows({name: below})) / (above - below)[:, None]
+            return _scale_rows(rows({name: above}) - rows({name: below}), 1 / (above - below))
 
         try:
             coarse, fine = slope(step), slope(step / 2)
-        except ValueError:  # a spline refuses to step beyond the values that it was fitted on
+        except ValueError:  # a spline, or a root, refuses to step beyond the end of its range
             ends = min(given.min(), here.min()), max(given.max(), here.max())
             if ends[0] == ends[1]:
                 raise
             coarse, fine = slope(step / 10, *ends), slope(step / 20, *ends)
-        is_smooth = np.abs(fine - coarse) <= np.abs(coarse) / 2
-        return self.by_row(np.where(is_smooth, (4 * fine - coarse) / 3, 0.0))
+            grows = _scale_rows(abs(fine) - 1.05 * abs(coarse), step) > 1e-9
+            if (grows * (abs(fine) < 1.9 * abs(coarse))).sum():  # a jump's slope would double
+                return None
+        extrapolated, jumps = (4 * fine - coarse) / 3, abs(fine - coarse) > abs(coarse) / 2
+        return self.by_row(extrapolated - extrapolated * jumps)
+
+
+def _scale_rows(values: Matrix, factors: Array) -> Matrix:
+    if sparse.issparse(values):
+        return sparse.diags_array(factors, format="csr") @ values
+    return values * factors[:, None]
 
 
 def _with_columns(values: Matrix, columns: Columns, changes: Mapping[Any, Any]) -> Matrix:

@@ -8,6 +8,7 @@ margin on standardised columns, which is where a vanishing ridge penalty leads.
 """
 
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from scipy import optimize
 from ..arrays import Array
 from ..coordinates import Coordinates
 from ..design import Block, Design
-from ..errors import ConvergenceError
+from ..errors import ConvergenceError, SeparationError
 from ..losses.ordinal import FAR
 from ..risks import OrdinalRisk, Point, Risk, RowRisk, VectorRisk
 from ..solution import Solution
@@ -25,7 +26,7 @@ from ..threads import serial_blas
 from .cone import partition
 from .dispatch import _warn_of_aliasing
 from .hinge_program import HingeProgram, solve_hinge_program
-from .separation import RowInequalities, Separation
+from .separation import RowInequalities, Separation, find_separation
 from .subspace import in_user_terms, minimise_over
 
 if TYPE_CHECKING:
@@ -195,8 +196,27 @@ def runs_off(problem: "Problem", combination: Array) -> bool:
     return bool(partition(RowInequalities(risk, np.ones(risk.size, dtype=bool), extra)).strict[-1])
 
 
-def solve_limit(problem: "Problem", separation: Separation) -> Limit:
-    """`problem` has no penalty or constraint, and `separation` is from its `SeparationError`."""
+def solve_or_limit(problem: "Problem", solver: Any) -> tuple[Solution, Limit | None]:
+    """The ordinary solution if there is one, and otherwise the limit and its solution."""
+    statement, separation = problem.statement, None
+    is_plain = not (statement.terms.penalised.any() or statement.conditions or problem.constraints)
+    # On tall data the check costs far less than the Newton steps that would end by calling for it.
+    if is_plain and problem.scaled.risk.sample is not None and not statement.firth:
+        with serial_blas(), suppress(ConvergenceError):  # the solve may yet prove overlap
+            separation = find_separation(problem)
+    if not separation:
+        try:
+            return problem.solve(solver), None
+        except SeparationError as error:
+            separation = error.separation
+            if not is_plain:
+                message = f"on_separation='limit' takes no penalty or constraint. {error}"
+                raise SeparationError(message, separation) from None
+    limit = _solve_limit(problem, separation)
+    return limit.solution, limit
+
+
+def _solve_limit(problem: "Problem", separation: Separation) -> Limit:
     started, scaled, coordinates = time.perf_counter(), problem.scaled, problem.coordinates
     system = RowInequalities(scaled.risk, np.ones(scaled.risk.size, dtype=bool))
     strict, tied = np.flatnonzero(separation.strict), np.flatnonzero(~separation.strict)

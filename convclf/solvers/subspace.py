@@ -42,6 +42,8 @@ class _SubspaceRisk(Risk):
 
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         point = self.inner.evaluate(self.origin + self.basis @ params, hessian)
+        if not np.isfinite(point.value):  # crossed cut-points: the step will be refused
+            return Point(params, np.inf, np.full(self.size, np.nan), np.eye(self.size))
         matrix = None if point.hessian is None else self.basis.T @ point.hessian @ self.basis
         return Point(params, point.value, point.gradient @ self.basis, matrix)
 
