@@ -13,7 +13,8 @@ from scipy import optimize, sparse
 import convclf as cc
 from convclf.solvers.interior import Interior
 
-LOSSES = ["Logistic", "Squared", "Hinge", "SquaredHinge", "HardMargin", "Discriminant", "Multinomial", "Ordinal"]
+LOSSES = ["Logistic", "Squared", "Hinge", "SquaredHinge", "HardMargin"]
+LOSSES += ["Discriminant", "Multinomial", "Ordinal"]
 
 
 def draw(seed):

@@ -3,6 +3,7 @@
 import cvxpy as cp
 import numpy as np
 import statsmodels.api as sm
+from firthmodels import FirthLogisticRegression
 from glum import GeneralizedLinearRegressor
 from scipy import optimize
 from sklearn.datasets import load_svmlight_file
@@ -165,3 +166,14 @@ for verdict, simulate in ("overlapping", logit_data), ("separated", separable_da
             [Peer("one HiGHS LP", linear_program, ["highs"], uses_blas=False)],
             lambda separated: 1.0 + (separated != expected),
         )
+
+
+@workload("Firth", 2)
+def firth(scale, seed):
+    X, y = logit_data(seed, 20_000 * scale, 50)
+
+    def run(tol):
+        return FirthLogisticRegression(gtol=tol, xtol=tol).fit(X, y)
+
+    peer = Peer("firthmodels", run, (1e2, 1.0, 1e-2, 1e-4), coefficients)
+    return race_of(cc.Logit(cc.Firth()), X, y, [peer])

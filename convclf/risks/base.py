@@ -56,6 +56,11 @@ class Risk:
     def size(self) -> int:
         return self.n_cuts + self.design.shape[1] * self.n_scores
 
+    @property
+    def pass_cost(self) -> int:
+        """About how many multiplications one gradient takes."""
+        return self.design.entries * self.n_scores
+
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         raise NotImplementedError
 

@@ -33,9 +33,14 @@ class FirthRisk(Risk):
         return replace(self, design=self.design.columns(columns), live=live)
 
     @cached_property
-    def sample(self) -> None:
-        """The penalty is no sum over rows, so a sample of them says nothing of it."""
-        return None
+    def sample(self) -> tuple[Any, float] | None:
+        """On tall data the penalty is slight, so the plain risk is the cheap stand-in."""
+        is_tall = self.plain.sample is not None and self.size == self.plain.size
+        return (self.plain, 1.0) if is_tall else None
+
+    @property
+    def pass_cost(self) -> int:
+        return self.design.entries * self.plain.size
 
     def hessian_product(self, params: Array) -> HessianProduct:
         hessian = self.hessian(params)

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, add_diagonal
-from ..risks import Curvature, Point
+from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import UNBOUNDED, Progress
@@ -37,18 +37,17 @@ def descend(
     if precision is None:
         # Coefficients are as accurate as the square root of this. Digits beyond the certificate's
         # are nearly free, unless each pass over the rows is long.
-        is_large = risk.design.entries * risk.n_scores > 4e6
-        precision = progress.tolerance * (1e-5 if is_large else 1e-8)
-    params, guess = problem.start if start is None else start, None
-    if dense and risk.sample is not None:
-        params, guess = _from_sample(problem, start, minimise_model)
-    point = risk.evaluate(params, hessian=dense and guess is None)
-    is_exact = point.hessian is not None or guess is None
-    curvature = _curvature(problem, point) if guess is None or is_exact else guess
-    objective = point.value + problem.penalty(params)
-    keeps_hessians = dense and risk.design.entries * risk.size * risk.n_scores > 1e7
+        precision = progress.tolerance * (1e-5 if risk.pass_cost > 4e6 else 1e-8)
+    is_tall = dense and risk.sample is not None
+    if start is None:
+        start = _fit_sample(problem, minimise_model) if is_tall else problem.start
+    point = risk.evaluate(start, hessian=dense and not is_tall)
+    is_exact = point.hessian is not None or not is_tall
+    curvature = _curvature(problem, point) if is_exact else _sample_hessian(problem, start)
+    objective = point.value + problem.penalty(start)
+    keeps_hessians = dense and risk.pass_cost * risk.size > 1e7
     # An unpenalised fit needs its last Hessian for standard errors, and it is cheaper in that pass.
-    ends_on_hessian = risk.sample is not None and not problem.terms.penalised.any()
+    ends_on_hessian = is_tall and not problem.terms.penalised.any()
     patience = 0.1 if risk.size < 100 else 0.3
     previous, n_hessians = np.inf, 1
 
@@ -89,19 +88,23 @@ def _curvature(problem: ScaledProblem, point: Point) -> Curvature:
     return problem.risk.hessian_product(point.params) if point.hessian is None else point.hessian
 
 
-def _from_sample(
-    problem: ScaledProblem, start: Array | None, minimise_model: ModelSolver
-) -> tuple[Array, Array]:
+def _ridged_sample(problem: ScaledProblem) -> tuple[Risk, Array]:
+    """A fraction of one row's weight keeps its fit finite if it misses a rare dummy or class."""
     assert problem.risk.sample is not None
     sample = problem.risk.sample[0]
-    # A fraction of one row's weight keeps the fit finite if a rare dummy or class is missed.
-    ridge = np.full(sample.size, 0.01 / sample.design.shape[0])
-    if start is None:
-        rough = replace(
-            problem, risk=sample, terms=problem.terms + Terms(sample.size, {2.0: ridge})
-        )
-        start = descend(rough, None, minimise_model, Progress(0.0, max_iter=15), precision=1e-4)
-    return start, add_diagonal(sample.hessian(start), ridge)
+    return sample, np.full(sample.size, 0.01 / sample.design.shape[0])
+
+
+def _fit_sample(problem: ScaledProblem, minimise_model: ModelSolver) -> Array:
+    sample, ridge = _ridged_sample(problem)
+    rough = replace(problem, risk=sample, terms=problem.terms + Terms(sample.size, {2.0: ridge}))
+    # Its sampling error is about size / rows, and there is no use in going far below that.
+    return descend(rough, None, minimise_model, Progress(0.0, max_iter=15), precision=ridge.sum())
+
+
+def _sample_hessian(problem: ScaledProblem, params: Array) -> Array:
+    sample, ridge = _ridged_sample(problem)
+    return add_diagonal(sample.hessian(params), ridge)
 
 
 def _line_search(
