@@ -100,9 +100,9 @@ class Bounds(Constraint):
 class Linear(Constraint):
     """lower <= A @ b <= upper; equal limits make an equality.
 
-    `A` is a matrix, one row, or a DataFrame or dict by column name, in which a factor stands for the
-    sum of its dummies. Where the coefficients have a column for each class, the rows apply to each;
-    or give A a column for each of `coef.ravel()`.
+    `A` is a matrix, one row, or a DataFrame or dict by name, in which a factor stands for the sum
+    of its dummies. Where the coefficients have a column for each class, the rows apply to each; or
+    give A a column for each of `coef.ravel()`.
     """
 
     A: Any
