@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from scipy import sparse
 from sklearn.datasets import load_breast_cancer, load_iris
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -243,12 +242,16 @@ def test_each_name_points_at_its_own_line(ax, path):
     )
 
 
-def test_names_among_20000_columns_neither_collide_nor_leave_the_axes(ax, path):
-    coefs = np.outer([2, 0, 3, 1], np.linspace(0.5, 1, 20_000))
-    wide = {"names": tuple(range(20_000)), "coef_shape": (20_000,)}
-    replace(path, sparse_coefs=sparse.csr_array(coefs), **wide).plot(ax)
-    assert set(texts(ax)) == {f"column {j}" for j in range(19_980, 20_000)}
-    assert legend(ax) == ["19,980 more"] and len(ax.collections[0].get_paths()) == 19_980
+def test_names_among_20000_columns_neither_collide_nor_leave_the_axes(ax):
+    X = np.random.default_rng(1).normal(size=(40, 20_000))
+    path = cc.Problem(X, np.arange(40) % 2, cc.losses.Logistic(), cc.Lasso(1)).path(
+        [0.2, 0.05, 0.01]
+    )
+    path.plot(ax)
+    sizes = abs(path.coefs).max(axis=0)
+    assert set(texts(ax)) == {f"column {j}" for j in np.argsort(sizes)[-20:]}
+    rest = np.count_nonzero(sizes) - 20
+    assert legend(ax) == [f"{rest} more"] and len(ax.collections[0].get_paths()) == rest
     boxes = [text.get_window_extent() for text in ax.texts]
     assert not any(a.overlaps(b) for a, b in combinations(boxes, 2))
     assert all(ax.bbox.contains(*box.p0) and ax.bbox.contains(*box.p1) for box in boxes)
@@ -399,3 +402,49 @@ def test_an_ordered_fit_has_slopes_and_an_effect_on_each_level(ax, noisy):
     assert points[..., 0].sum(axis=0) == pytest.approx(0, abs=1e-12)  # probabilities sum to 1
     assert (points[..., 1].round() == [0, 1, 2]).all() and len(set(points[..., 1].ravel())) == 9
     np.testing.assert_allclose(intervals(ax), effects[["lower", "upper"]])
+
+
+# Cross-validation
+
+tuned = pytest.mark.filterwarnings("ignore:.*(edge of the grid|candidates failed)")
+
+
+@tuned
+def test_the_curve_has_its_bars_and_both_rules(ax, noisy):
+    grid = {"penalty__lam": [0.001, 0.01, 0.03, 0.3]}
+    model = cc.CrossValidated(cc.Logit(cc.Ridge(1)), grid, cv=3, rule="1se")
+    assert model.fit(noisy[0], noisy[1] > 0).plot(ax) is ax
+    lam, mean, se = model.curve_.sort_values("penalty__lam").to_numpy().T
+    np.testing.assert_array_equal(drawn(ax, "curve").T, [lam, mean])
+    bars = np.array(ax.collections[0].get_segments())
+    np.testing.assert_allclose(bars[..., 1].T, [mean - se, mean + se])
+    limit = (mean + se)[mean.argmin()]
+    assert drawn(ax, "threshold")[:, 1] == pytest.approx(limit)
+    assert drawn(ax, "min")[0, 0] == lam[mean.argmin()]
+    assert drawn(ax, "1se")[0, 0] == lam[mean <= limit].max()
+    assert ["chosen" in text for text in legend(ax)] == [False, True]
+    assert ax.get_xscale() == "log" and ax.xaxis_inverted()
+    ax.clear()
+    assert not len(intervals(cc.plots.coefficients(model, ax)))
+
+
+@tuned
+def test_a_second_parameter_gives_a_curve_for_each_value(ax, noisy):
+    grid = {"standardize": [True, False], "penalty__lam": [0.1, 0.2, 0.3]}
+    model = cc.CrossValidated(cc.Logit(cc.Ridge(1)), grid, cv=2).fit(noisy[0], noisy[1] > 0)
+    rows = model.curve_.query("standardize").sort_values("penalty__lam")
+    curve = drawn(cc.plots.cross_validation(model, ax), "standardize = True")
+    np.testing.assert_array_equal(curve, rows[["penalty__lam", "mean"]])
+    ax.clear()
+    cc.plots.cross_validation(model, ax, along="standardize")
+    assert {text.get_text() for text in ax.get_xticklabels()} == {"True", "False"}
+    assert len(drawn(ax, "lam = 0.2")) == 2
+
+
+@tuned
+def test_a_failed_candidate_is_a_cross_above_its_name(ax, iris):
+    model = cc.CrossValidated(cc.Logit(), {"penalty": [None, cc.Ridge(0.1)]}, cv=2)
+    model.fit(iris[0], iris[1] == 0).plot(ax)
+    names = [text.get_text() for text in ax.get_xticklabels()]
+    assert drawn(ax, "failed")[:, 0].tolist() == [names.index("None")]
+    assert drawn(ax, "curve").tolist() == [[names.index("Ridge(lam=0.1)"), model.best_loss_]]

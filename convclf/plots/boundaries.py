@@ -229,7 +229,7 @@ def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, size: int) -
             elsewhere = (leaders != pd.Index(final.classes_).get_indexer(pair)).any(axis=-1)
             surfaces.append(np.ma.array(values.reshape(size, size), mask=elsewhere))
     pieces = [
-        np.vstack([piece, [np.nan, np.nan]])
+        np.vstack([np.asarray(piece), [np.nan, np.nan]])
         for surface in surfaces
         for level in (-1, 1)
         for piece in contour_generator(z=surface, line_type="Separate").lines(level)
@@ -245,5 +245,16 @@ def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, size: int) -
         used = spread > 0
         tree = spatial.KDTree(vectors[:, used] / spread[used])
         vectors = plane.points[tree.query(rows[:, used] / spread[used])[0] < 1e-6]
-    ring = {"facecolors": "none", "edgecolors": "black", "linewidths": 0.8, "zorder": 3}
-    ax.scatter(*vectors.T, s=90 if len(vectors) < 60 else 35, label="support vector", **ring)
+    ring: dict[str, Any] = {
+        "facecolors": "none",
+        "edgecolors": "black",
+        "linewidths": 0.8,
+        "zorder": 3,
+    }
+    ax.scatter(
+        vectors[:, 0],
+        vectors[:, 1],
+        s=90 if len(vectors) < 60 else 35,
+        label="support vector",
+        **ring,
+    )

@@ -64,7 +64,8 @@ def scatter_classes(ax: Axes, points: Array, codes: Array, classes: Any) -> None
     for code, colour in enumerate(palette(len(classes))):
         if (codes == code).any():
             ax.scatter(
-                *points[codes == code].T,
+                points[codes == code, 0],
+                points[codes == code, 1],
                 s=7 if crowded else 20,
                 color=colour,
                 marker=MARKERS[code % len(MARKERS)],
@@ -85,14 +86,18 @@ def legend(ax: Axes, *, beside: bool = False, place: Any = "best") -> None:
     """Of everything labelled so far; beside the Axes if it is too long to fit among the data."""
     count = len(ax.get_legend_handles_labels()[0])
     if beside or count > 7:
-        side = {"loc": "upper left", "bbox_to_anchor": (1.01, 1), "borderaxespad": 0}
+        side: dict[str, Any] = {
+            "loc": "upper left",
+            "bbox_to_anchor": (1.01, 1),
+            "borderaxespad": 0,
+        }
         ax.legend(fontsize="small", frameon=False, ncols=-(-count // 20), **side)
     elif count:
         ax.legend(fontsize="small", loc=place)
 
 
 def size_in_points(ax: Axes) -> Array:
-    return ax.bbox.size * 72 / ax.figure.dpi
+    return np.array(ax.bbox.size) * 72 / ax.figure.dpi
 
 
 def unwrap(model: Any) -> tuple[Any, list[Any]]:

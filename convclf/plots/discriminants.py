@@ -69,7 +69,15 @@ def _scatter(ax: Axes, values: Array, codes: Array, classes: Any) -> None:
     present = np.unique(codes)
     means = np.array([values[codes == code].mean(axis=0) for code in present])
     colours = [palette(len(classes))[code] for code in present]
-    ax.scatter(*means.T, s=110, facecolors=colours, edgecolors="black", zorder=3, gid="means")
+    ax.scatter(
+        means[:, 0],
+        means[:, 1],
+        s=110,
+        facecolors=colours,
+        edgecolors="black",
+        zorder=3,
+        gid="means",
+    )
     ax.scatter([], [], s=70, facecolors="white", edgecolors="black", label="class mean")
     # LDA classifies by distance in these coordinates, so distances must look as they are.
     is_shared = len(ax.get_shared_x_axes().get_siblings(ax)) > 1

@@ -94,7 +94,7 @@ def _graph(ax: Axes, f: Callable[[Array], Array], x: Array, name: str) -> None:
     ax.plot(x, heights, "o", color="C1", markersize=5, label=name)
     if is_bisection:
         rows = bottom - 0.045 * (top - bottom) * np.arange(len(brackets))
-        ax.hlines(rows, *brackets.T, colors="C0", linewidth=2, label="brackets")
+        ax.hlines(rows, brackets[:, 0], brackets[:, 1], colors="C0", linewidth=2, label="brackets")
         ax.plot(x[: len(rows)], rows, "|", color="C1", markeredgewidth=2)
         bottom = rows[-1] - 0.05 * (top - bottom)
     elif tangents := _tangents(f, x, heights, right - left):
@@ -115,7 +115,8 @@ def _tangents(f: Callable[[Array], Array], x: Array, heights: Array, span: float
 
 
 def _system(ax: Axes, f: Callable[[Array], Array], iterates: Array, name: str) -> None:
-    across, up = np.linspace(*_window(iterates, 0.3), 60).T
+    low, high = _window(iterates, 0.3)
+    across, up = np.linspace(low, high, 60).T
     grid = np.stack(np.meshgrid(across, up), axis=-1)
     values = f(grid.reshape(-1, 2)).reshape(grid.shape)
     for k, (colour, style) in enumerate([("black", "-"), ("C0", "--")]):

@@ -1,7 +1,7 @@
 """Coefficients against lambda, with the largest named at the end of their lines.
 
-Only coefficients that are ever non-zero are read, so a wide path stays sparse. Names are spaced
-evenly enough not to collide, and a thin leader joins each to its line.
+Only coefficients that are ever non-zero are drawn, and the unnamed ones as one artist. Names are
+spaced so as not to collide, and a thin leader joins each to its line.
 """
 
 from typing import Any
@@ -47,14 +47,15 @@ def coefficient_path(
     order = np.argsort(-path.lams)
     lams, width = path.lams[order], (*path.coef_shape, 1)[1]
     groups = list(range(width)) if path.classes is None else path.classes.tolist()
-    used = np.unique(path.sparse_coefs.indices)
+    flat = path.coefs.reshape(len(lams), -1)
+    used = np.flatnonzero(flat.any(axis=0))
     if of_class is not None:
         if width == 1 or of_class not in groups:
             choices = f"one of {listing(groups)}" if width > 1 else "None for a single score"
             raise ValueError(f"of_class must be {choices}, but it is {of_class!r}.")
         used = used[used % width == groups.index(of_class)]
     column, group = np.divmod(used, width)
-    coefs = path.sparse_coefs[:, used].toarray()[order]
+    coefs = flat[np.ix_(order, used)]
     coefs *= scales(scale, path.names)[column]
 
     ax = axes(ax)
@@ -98,7 +99,9 @@ def _count_axis(ax: Axes, lams: Array, counts: Array) -> None:
     """Along the top, as glmnet has it. Lambdas are picked for even spacing on the page."""
     across = ax.xaxis.get_transform().transform(lams)
     most = 6 if counts.max() < 1000 else 4
-    picked = np.unique(np.abs(across - np.linspace(*across[[0, -1]], most)[:, None]).argmin(axis=1))
+    picked = np.unique(
+        np.abs(across - np.linspace(across[0], across[-1], most)[:, None]).argmin(axis=1)
+    )
     # A secondary axis would do, but it cannot follow the scale that a lambda of 0 needs.
     top = ax.inset_axes((0, 1, 1, 1e-6), frame_on=False, yticks=[])
     log_scale(top, lams)

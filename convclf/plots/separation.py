@@ -16,7 +16,7 @@ from ..columns import counted
 from ..losses import Loss
 from ..observations import Observations
 from ..solvers.separation import Separation
-from .canvas import GUIDE, axes, column_text, jitter, legend, literal, scatter_classes
+from .canvas import axes, column_text, jitter, legend, literal, scatter_classes
 
 
 def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None = None) -> Axes:
@@ -43,12 +43,12 @@ def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None
     heights += jitter(len(codes), 0.15)[:, None]
     points = np.column_stack([contrasts.ravel(), heights.ravel()])
     scatter_classes(ax, points, np.repeat(codes, len(names)), classes)
-    ax.axvline(0, **GUIDE | {"color": "black"})
+    ax.axvline(0, color="black", linewidth=0.8, zorder=1)
     lows = np.where(above[codes], -np.inf, contrasts).max(axis=0)
     highs = np.where(above[codes], contrasts, np.inf).min(axis=0)
     gaps, spread = highs - lows, np.ptp(contrasts)
     for k in np.flatnonzero(gaps > 0):
-        band = {"color": "gold", "alpha": 0.3, "linewidth": 0, "gid": "gap"}
+        band: dict[str, Any] = {"color": "gold", "alpha": 0.3, "linewidth": 0, "gid": "gap"}
         ax.fill_betweenx([k - 0.45, k + 0.45], lows[k], highs[k], **band)
         ax.annotate(
             f"gap {gaps[k]:.3g}",
@@ -67,8 +67,8 @@ def separating_direction(separation: Separation, X: Any, y: Any, ax: Axes | None
         ax.set_ylabel("class")
     else:
         ax.set_yticks(range(len(names)), names)
-        for k in range(1, len(names)):
-            ax.axhline(k - 0.5, **GUIDE | {"color": "0.85"})
+        for lane in range(1, len(names)):
+            ax.axhline(lane - 0.5, color="0.85", linewidth=0.8)
         legend(ax, beside=True)
     ax.set(xlabel=meaning, ylim=(-0.5, len(names) - 0.5), title=_title(separation, contrasts))
     return ax

@@ -4,6 +4,8 @@ The parameter with the most values runs across, from the simplest model on the l
 setting of the others is a curve. Where no parameter is common to all, the candidates run across.
 """
 
+import math
+import textwrap
 from numbers import Real
 from typing import Any
 
@@ -11,11 +13,12 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
-from .canvas import GUIDE, axes, legend, literal, log_scale, palette
+from .canvas import GUIDE, axes, legend, literal, log_scale, palette, size_in_points
 
 _MOST_TICKS = 25
 
@@ -59,9 +62,15 @@ def cross_validation(model: Any, ax: Axes | None = None, *, along: str | None = 
         ax.set_yscale("log")
     if not scored.all():
         ax.set_ymargin(0.1)
-        crosses = {"color": "C3", "transform": ax.get_xaxis_transform(), "label": "failed"}
+        crosses: dict[str, Any] = {
+            "color": "C3",
+            "transform": ax.get_xaxis_transform(),
+            "label": "failed",
+        }
         ax.plot(x[~scored], np.full((~scored).sum(), 0.97), "x", **crosses)
-    _mark_rules(ax, model, x, mean, se, _describe(settings))
+    # A tick already names a candidate that is not a number.
+    texts = [f": {literal(text)}" * is_numeric for text in _describe(settings)]
+    _mark_rules(ax, model, x, mean, se, texts)
     ax.set_ylabel(f"cross-validated {literal(model.scoring_)}")
     legend(ax)
     return ax
@@ -86,7 +95,7 @@ def _describe(settings: pd.DataFrame) -> list[str]:
 
 
 def _is_numeric(column: pd.Series) -> bool:
-    return all(isinstance(v, Real) and not isinstance(v, bool) and np.isfinite(v) for v in column)
+    return all(isinstance(v, Real) and not isinstance(v, bool) and math.isfinite(v) for v in column)
 
 
 def _split(settings: pd.DataFrame, along: str | None) -> tuple[list[str], list[str]]:
@@ -117,6 +126,9 @@ def _place(ax: Axes, settings: pd.DataFrame) -> tuple[Array, bool]:
         is_wide = len(positive) > 1 and values[0] >= 0 and positive[-1] >= 10 * positive[0]
         if is_wide and np.diff(values)[-1] > 4 * np.diff(values)[0]:
             log_scale(ax, values)
+            if values[0] >= 1 and values[-1] <= 1000:  # counts, such as k
+                ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+                ax.xaxis.set_major_formatter("{x:g}")
         elif not (values % 1).any():
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)
         ax.xaxis.set_inverted(bool(x[0] > np.median(values)))
@@ -124,10 +136,13 @@ def _place(ax: Axes, settings: pd.DataFrame) -> tuple[Array, bool]:
     texts = list(map(_text, settings.iloc[:, 0])) if is_single else _describe(settings)
     codes, names = pd.factorize(np.array(texts, dtype=object))
     ticks = range(0, len(names), -(-len(names) // _MOST_TICKS))
-    labels = [literal(names[k]) for k in ticks]
-    is_long = len(labels) * max(map(len, labels)) > 45
-    slant = {"rotation": 35, "ha": "right", "rotation_mode": "anchor", "fontsize": "small"}
-    ax.set_xticks(ticks, labels, **(slant if is_long else {}))
+    room = int(size_in_points(ax)[0] / (5.5 * len(ticks)))  # in characters
+    wrapped = [textwrap.wrap(names[k], max(room, 1), break_long_words=False) for k in ticks]
+    if all(len(lines) < 4 and all(len(line) <= room for line in lines) for lines in wrapped):
+        ax.set_xticks(ticks, ["\n".join(map(literal, lines)) for lines in wrapped], size="small")
+    else:
+        labels = [literal(names[k]) for k in ticks]
+        ax.set_xticks(ticks, labels, rotation=35, ha="right", rotation_mode="anchor", size="small")
     ax.set_xlim(-0.5, len(names) - 0.5)
     return codes.astype(float), False
 
@@ -140,12 +155,12 @@ def _colours(count: int) -> list[Any]:
 
 def _mark_rules(ax: Axes, model: Any, x: Array, mean: Array, se: Array, texts: list[str]) -> None:
     lowest = model.min_index_
-    rules = [("minimum", lowest, "o")]
+    rules = [("min", "minimum", lowest, "o")]
     if np.isfinite(se[lowest]):
         ax.axhline(mean[lowest] + se[lowest], linestyle="--", gid="threshold", **GUIDE)
-        rules.append(("one standard error", model.one_se_index_, "s"))
-    for name, row, marker in rules:
-        chosen = " (chosen)" if row == model.best_index_ else ""
+        rules.append(("1se", "one SE", model.one_se_index_, "s"))
+    for rule, name, row, marker in rules:
+        chosen = " (chosen)" if rule == model.rule else ""
         ax.axvline(x[row], linestyle=":", **GUIDE)
         ax.plot(
             x[row],
@@ -155,6 +170,6 @@ def _mark_rules(ax: Axes, model: Any, x: Array, mean: Array, se: Array, texts: l
             markerfacecolor="none",
             markersize=10,
             markeredgewidth=1.8 if chosen else 1,
-            label=f"{name}{chosen}: {literal(texts[row])}",
-            gid=name,
+            label=f"{name}{chosen}{texts[row]}",
+            gid=rule,
         )
