@@ -32,6 +32,8 @@ def run_with_progress(
 
     After an error or Ctrl-C no further step begins, and those under way end before it is raised.
     """
+    if not items:
+        return []
     results: list[list[Step]] = [[] for _ in items]
     waiting, stop, config = iter(range(len(items))), threading.Event(), get_config()
     busy = [threading.Lock() for _ in range(min(worker_count(), len(items)))]

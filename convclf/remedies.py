@@ -1,23 +1,25 @@
 """The remedies for separation side by side: what each fits, and how well it predicts."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .errors import AliasedColumnsWarning, ConvergenceError, SeparationError
+from .columns import listing
+from .errors import SeparationError
 from .estimators.likelihood import LikelihoodModel, Logit
 from .firth import Firth
 from .losses.binary import BinaryLikelihood
 from .penalties import Bridge, Lasso, Penalty, Ridge
 from .problem import Problem
 from .selection.folds import make_folds, read_groups
-from .selection.held_out import evaluate, first_sentence
+from .selection.held_out import evaluate, first_sentence, quiet_fits
+from .selection.reports import coefficient_label, named_coefficients
 from .selection.samples import Outcomes, Sample, take_rows
 from .selection.scoring import ERROR, LOG_LOSS, Forecast, own_probability
-from .selection.sweeps import configured
+from .selection.sweeps import FAILURES, Candidate, configured
 
 LEADING = "status", "deviance", "cv_error", "cv_log_loss", "nonzero", "reason"
 
@@ -39,35 +41,32 @@ def compare_penalties(
 
     By default the penalties are none, ridge, lasso and bridge (q = 1.5) at lam = 1 / n, and Firth's.
     A dict names the rows. `estimator` is `Logit()` unless another likelihood model is given.
-    `deviance` is -2 times the loglikelihood. A fit that does not exist, on all rows or in a fold,
-    says why under `reason`.
+    `deviance` is -2 times the loglikelihood. Where all rows or a fold's are separated, `reason`
+    says so, and the likelihood's limit stands in for the fit.
     """
     model = Logit() if estimator is None else estimator
     if not isinstance(model, LikelihoodModel):
         raise TypeError(f"estimator must be a logit or probit model, but it is {estimator!r}.")
+    model = configured(model, {"on_separation": "raise"})
     sample = Sample.of(X, y, sample_weight=sample_weight, offset=offset, trials=trials)
     sample, groups = read_groups(model, sample, groups)
     # Bad input is reported here, with the user's row numbers, and not as five failed remedies.
     problem = model.problem(sample.X, sample.y, **sample.options)
     names, chosen = _read_penalties(penalties, problem)
-    outcomes, candidates = Outcomes.read(model, sample), [{"penalty": each} for each in chosen]
+    candidates = [{"penalty": each} for each in chosen]
+    with quiet_fits():
+        outcomes = Outcomes.read(model, sample)
     folds, notes = make_folds(cv, sample, outcomes, groups, random_state)
     for note in notes:
         warnings.warn(note, stacklevel=2)
-    held_out = evaluate(model, candidates, sample, outcomes, folds, [ERROR, LOG_LOSS])
     rows, coefficients = [], []
-    for candidate, losses, errors in zip(
-        candidates, held_out.tally.mean, held_out.errors, strict=True
-    ):
+    scores = _cross_validate(model, candidates, sample, outcomes, folds)
+    for candidate, (error, log_loss, trouble) in zip(candidates, scores, strict=True):
         row, coef = _fit(configured(model, candidate), sample, outcomes)
-        if errors and row["status"] in ("optimal", "local"):
-            is_separation = all(isinstance(error, SeparationError) for error in errors)
-            where = f"in {len(errors)} of {len(folds)} folds"
-            failure = f"failed {where}: {first_sentence(errors[0])}"
-            row["reason"] = "; ".join(
-                filter(None, [row["reason"], f"separated {where}" if is_separation else failure])
-            )
-        rows.append(row | {"cv_error": losses[0], "cv_log_loss": losses[1]})
+        # Every fold of separated data is separated too, which needs no saying.
+        reasons = [row["reason"], "" if row["status"] == "separated" else trouble]
+        reason = "; ".join(filter(None, reasons))
+        rows.append(row | {"cv_error": error, "cv_log_loss": log_loss, "reason": reason})
         coefficients.append(coef)
     table = pd.DataFrame(rows, columns=LEADING).astype({"nonzero": "Int64"})
     table = pd.concat([table, _side_by_side(coefficients, problem)], axis=1)
@@ -94,39 +93,47 @@ def _read_penalties(penalties: Any, problem: Problem) -> tuple[list[Any], list[P
     return ["none" if penalty is None else repr(penalty) for penalty in chosen], chosen
 
 
+def _cross_validate(
+    model: Any, candidates: list[Candidate], *data: Any
+) -> Iterator[tuple[float, float, str]]:
+    """Each candidate's error rate and log loss, and what went wrong in its folds."""
+    held_out = evaluate(model, candidates, *data, [ERROR, LOG_LOSS])
+    for candidate, (error, log_loss), failures in zip(
+        candidates, held_out.tally.mean, held_out.errors, strict=True
+    ):
+        where = f"in {len(failures)} of {held_out.tally.n_folds} folds"
+        if not failures:
+            yield error, log_loss, ""
+        elif all(isinstance(failure, SeparationError) for failure in failures):
+            # The limit still classifies, but its probabilities of 0 and 1 have no useful log loss.
+            limit = evaluate(model, [candidate | {"on_separation": "limit"}], *data, [ERROR])
+            yield limit.tally.mean[0, 0], np.nan, f"separated {where}"
+        else:
+            yield error, log_loss, f"failed {where}: {first_sentence(failures[0])}"
+
+
 def _fit(model: Any, sample: Sample, outcomes: Outcomes) -> tuple[dict[str, Any], dict[Any, float]]:
     """A row of the table, and the coefficients by (column, class); intercepts' column is None."""
     try:
-        with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
-            sample.fit(model)
+        with quiet_fits():
+            sample.fit(model.set_params(on_separation="limit"))
     except SeparationError as error:
         return {"status": "separated", "reason": f"{error.separation.kind} separation"}, {}
-    except ConvergenceError as error:
+    except FAILURES as error:
         return {"status": "failed", "reason": first_sentence(error)}, {}
     forecast = Forecast(model, take_rows(sample.X, outcomes.rows), outcomes.offset)
     with np.errstate(divide="ignore"):
         deviance = -2 * outcomes.weights @ np.log(own_probability(forecast, outcomes)) + 0.0
-    aliased = model.solution_.aliased
+    separation, aliased = model.separation_, model.solution_.aliased
+    reasons = [f"{separation.kind} separation"] if separation else []
+    reasons += [f"aliased: {listing(aliased, 2)}"] if aliased else []
     row = {
-        "status": model.solution_.status,
+        "status": "separated" if separation else model.solution_.status,
         "deviance": deviance,
         "nonzero": np.count_nonzero(model.coef_),
-        "reason": f"{len(aliased)} aliased" if aliased else "",
+        "reason": "; ".join(reasons),
     }
-    return row, _coefficients(model)
-
-
-def _coefficients(model: Any) -> dict[Any, float]:
-    classes = model.classes_.tolist()
-    scores = classes if len(model.coef_) > 1 else [None]
-    if hasattr(model, "cutpoints_"):
-        values = {(None, f"{a}|{b}"): c for a, b, c in zip(classes, classes[1:], model.cutpoints_)}  # noqa: B905
-    else:
-        values = {(None, k): value for k, value in zip(scores, model.intercept_, strict=True)}
-    names = getattr(model, "column_names_", [f"x{j}" for j in range(model.coef_.shape[1])])
-    for name, column in zip(names, model.coef_.T, strict=True):
-        values |= {(name, k): value for k, value in zip(scores, column, strict=True)}
-    return values
+    return row, named_coefficients(model)
 
 
 def _side_by_side(coefficients: list[dict[Any, float]], problem: Problem) -> pd.DataFrame:
@@ -136,8 +143,7 @@ def _side_by_side(coefficients: list[dict[Any, float]], problem: Problem) -> pd.
     constant = "cut-point" if problem.statement.n_cuts else "intercept"
     labels = dict.fromkeys(LEADING)
     for name, score in keys:
-        label = constant if name is None else name
-        label = label if score is None else f"{score}: {label}"
+        label = coefficient_label(name, score, constant)
         while label in labels:
             label = f"{label} (column)"
         labels[label] = None

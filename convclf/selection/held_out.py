@@ -7,6 +7,7 @@ glmnet. A candidate that fails in any fold has neither: its other folds would fl
 
 import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,11 +15,12 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import AliasedColumnsWarning
+from ..inputs import DroppedRowsWarning
 from ..progress import run_with_progress
 from .folds import Split
-from .samples import Outcomes, Sample, take_rows
-from .scoring import Scoring
-from .sweeps import Candidate, Fold, sweep
+from .samples import Fold, Outcomes, Sample, take_rows
+from .scoring import Forecast, Scoring
+from .sweeps import FAILURES, Candidate, sweep
 
 
 class Tally(NamedTuple):
@@ -52,6 +54,14 @@ class HeldOut:
     recoded: set[Any]  # factors with a level that some training set lacked
 
 
+@contextmanager
+def quiet_fits() -> Iterator[None]:
+    """A rare dummy is often constant in one training set. The final fit warns about all rows."""
+    with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
+        warnings.simplefilter("ignore", DroppedRowsWarning)
+        yield
+
+
 def evaluate(
     model: Any,
     candidates: Sequence[Candidate],
@@ -66,22 +76,20 @@ def evaluate(
     shares_work = not any(scoring.needs_model for scoring in scorings)
     recoded: set[Any] = set()
     weights: dict[int, float] = {}
+    row_weights = np.bincount(outcomes.rows, outcomes.weights)
 
     def work(number: int) -> Iterator[tuple[int, Any]]:
         training, held_out = folds[number]
         truth = outcomes.of_rows(held_out)
         weights[number] = truth.weights.sum()
-        fold = Fold(sample.take(training), take_rows(sample.X, truth.rows), truth.offset, recoded)
+        X = take_rows(sample.X, truth.rows)
+        fold = Fold(sample.take(training), row_weights[training], X, truth.offset, recoded)
         for position, result in sweep(model, dict(enumerate(candidates)), fold, shares_work):
-            if not isinstance(result, Exception):
-                losses = [scoring(result, truth) for scoring in scorings]
-                is_finite = np.isfinite(losses).all()
-                yield position, losses if is_finite else ValueError("Its score is not finite.")
-            else:
-                yield position, result.with_traceback(None)  # which would keep the fold's rows
+            losses = result if isinstance(result, Exception) else _losses(result, truth, scorings)
+            # A traceback would keep the fold's rows alive.
+            yield position, losses.with_traceback(None) if isinstance(losses, Exception) else losses
 
-    # A rare dummy is often constant in one training set. The final fit warns if it is in all rows.
-    with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
+    with quiet_fits():
         results = run_with_progress(work, numbers, len(candidates), "Cross-validating")
     errors: list[list[Exception]] = [[] for _ in candidates]
     for number, steps in zip(numbers, results, strict=True):
@@ -93,6 +101,16 @@ def evaluate(
                 table[position] = step
         tallies.append(Tally(1, weights[number], table))
     return HeldOut(Tally.pool(tallies), errors, recoded)
+
+
+def _losses(
+    forecast: Forecast, truth: Outcomes, scorings: Sequence[Scoring]
+) -> list[float] | Exception:
+    try:
+        losses = [scoring(forecast, truth) for scoring in scorings]
+    except FAILURES as error:
+        return error
+    return losses if np.isfinite(losses).all() else ValueError("Its score is not finite.")
 
 
 def first_sentence(error: Exception) -> str:

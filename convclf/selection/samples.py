@@ -134,14 +134,28 @@ class Outcomes:
         return self.take(np.isin(self.rows, rows, kind="table"))
 
 
-def with_known_levels(X: Any, columns: Columns | None, training: Any) -> tuple[Any, list[Any]]:
-    """X with each level that training lacked replaced by the commonest, and the factors changed."""
-    if columns is None or columns.encoding is None:
-        return X, []
-    changed = []
-    for name, levels in columns.variables.items():
-        if levels is not None and (unseen := ~X[name].isin(levels) & X[name].notna()).any():
-            X = X if changed else X.copy()
-            X[name] = X[name].mask(unseen, training[name].mode().iloc[0])
-            changed.append(name)
-    return X, changed
+@dataclass(frozen=True)
+class Fold:
+    """The training rows with their weights, and the held-out X and offsets."""
+
+    training: Sample
+    weights: Array
+    X: Any
+    offset: Array | None
+    recoded: set[Any]
+
+    def held_out(self, fitted: Any) -> Any:
+        """The held-out X. A level that `fitted` never saw stands in as the commonest that it did,
+        and its factor joins `recoded`."""
+        while isinstance(fitted, Pipeline):
+            fitted = fitted[0]
+        X, columns = self.X, getattr(fitted, "_columns", None)
+        if not isinstance(columns, Columns) or columns.encoding is None:
+            return X
+        for name, levels in columns.variables.items():
+            if levels is not None and (unseen := ~X[name].isin(levels) & X[name].notna()).any():
+                sizes = pd.Series(self.weights).groupby(self.training.X[name].to_numpy()).sum()
+                X = X.copy()
+                X[name] = X[name].mask(unseen, sizes.idxmax())
+                self.recoded.add(name)
+        return X

@@ -1,0 +1,108 @@
+"""Cross-validation: the lasso's lambda, the number of neighbours, and leave-one-out ridge.
+
+Both sides get the same folds and the same grid, and both end with a model fitted to all rows.
+"""
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import RidgeCV
+from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
+from sklearn.neighbors import KNeighborsClassifier
+
+import convclf as cc
+
+from ..data import correlated, logit_data, public_file, shape_of
+from ..external import run_r
+from ..harness import Peer, Race, workload
+
+
+def ten_folds(n_rows, seed):
+    return np.random.default_rng(seed).permutation(n_rows) % 10
+
+
+@workload("cross-validated lasso logit, spam", 5)
+def spam(scale, seed):
+    frame = pd.read_csv(public_file("spam.csv"))
+    X, y = frame.drop(columns=["spam", "test"]).to_numpy(float), frame["spam"].to_numpy(int)
+    fold, model = ten_folds(len(y), seed), cc.Logit(cc.Lasso())
+    problem = model.problem(X, y)
+    path = problem.path()
+
+    def objectives(answer):
+        """cv.glmnet keeps only its path on all rows, so that is what its accuracy is judged by."""
+        if isinstance(answer, cc.CrossValidated):
+            np.testing.assert_allclose(answer.curve_["penalty__lam"], path.lams)
+            return path.objectives  # each fold's path is certified to the same tolerance
+        rows = answer.reshape(len(path.lams), -1)
+        return [
+            problem.with_penalty(cc.Lasso(lam)).objective(row[1:], row[0])
+            for lam, row in zip(path.lams, rows, strict=True)
+        ]
+
+    def glmnet(threshold):
+        options = f"family = 'binomial', lambda = lams, foldid = fold + 1, thresh = {threshold}"
+        return run_r(
+            f"cv.glmnet(X, y, {options}, maxit = 1e7)",
+            "as.matrix(coef(fit$glmnet.fit))",
+            setup="library(glmnet); glmnet.control(fdev = 0, devmax = 1)",
+            X=X,
+            y=y,
+            fold=fold,
+            lams=path.lams,
+        )
+
+    return Race(
+        shape_of(X),
+        lambda: cc.CrossValidated(model, cv=PredefinedSplit(fold)).fit(X, y),
+        [Peer("R cv.glmnet", glmnet, (1e-7, 1e-8, 1e-9, 1e-10, 1e-11), uses_blas=False)],
+        objectives,
+    )
+
+
+@workload("choosing k of 1..25 by 10 folds", 20)
+def neighbours(scale, seed):
+    X, y = logit_data(seed, 20_000 * scale, 10)
+    ks, folds = range(1, 26), KFold(10, shuffle=True, random_state=seed)
+
+    def grid_search(algorithm):
+        model = KNeighborsClassifier(algorithm=algorithm)
+        return GridSearchCV(model, {"n_neighbors": ks}, cv=folds).fit(X, y)
+
+    # An even k can tie the vote, which the two libraries settle differently.
+    peer = Peer(
+        "scikit-learn GridSearchCV",
+        grid_search,
+        ["brute"],  # about three times as fast here as its default, a k-d tree
+        lambda search: 1 - search.cv_results_["mean_test_score"][::2],
+        uses_blas=False,
+    )
+    return Race(
+        shape_of(X),
+        lambda: cc.CrossValidated(cc.KNN(), ks, folds, "error").fit(X, y),
+        [peer],
+        lambda errors: errors,
+        read=lambda search: search.curve_["mean"].to_numpy()[::-2],
+    )
+
+
+for label, n_rows, n_columns in ("tall", 20_000, 100), ("wide", 500, 5_000):
+
+    @workload(f"leave-one-out ridge, {label}, 100 lambdas", 2)
+    def leave_one_out(scale, seed, n_rows=n_rows, n_columns=n_columns):
+        rng = np.random.default_rng(seed)
+        X, scores = correlated(rng, n_rows * scale, n_columns)
+        y, lams = scores() + rng.standard_normal(len(X)), np.geomspace(100, 1e-4, 100)
+        model = cc.LeastSquares(cc.Ridge(), standardize=False)  # as RidgeCV has it
+        peer = Peer(
+            "scikit-learn RidgeCV",
+            lambda mode: RidgeCV((len(y) - 1) * lams, gcv_mode=mode).fit(X, y),
+            ["auto"],
+            lambda search: -search.best_score_,
+        )
+        return Race(
+            shape_of(X),
+            lambda: cc.CrossValidated(model, lams, "loo").fit(X, y),
+            [peer],
+            lambda loss: loss,
+            read=lambda search: search.best_loss_,
+        )

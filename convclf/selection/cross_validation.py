@@ -1,0 +1,213 @@
+"""Tuning by cross-validation.
+
+`grids` lists the candidates from simplest to most complex, `folds` splits the rows, and `held_out`
+scores every candidate in every fold, through the shared work of `sweeps` and `leave_one_out`. What
+is left here is the choice, what must be said about it, and the chosen model's methods.
+"""
+
+import warnings
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, NoReturn, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from ..arrays import Array
+from ..columns import counted
+from ..inference.summary import Summary, coefficient_table
+from .folds import make_folds, read_groups
+from .grids import edges, read_grid
+from .held_out import HeldOut, evaluate, quiet_fits
+from .leave_one_out import closed_form
+from .reports import curve_table, describe, edge_note, failure_notes, failure_table, summary_of
+from .samples import Outcomes, Sample
+from .scoring import find_scoring
+from .sweeps import configured
+
+TIE = 1e-10  # losses this close, relatively, differ by rounding alone
+
+
+class TuningWarning(UserWarning):
+    """The choice lies on the grid's edge, a candidate failed, or some rows were never held out."""
+
+
+def _chosen_has(name: str) -> Any:
+    return available_if(
+        lambda self: hasattr(vars(self).get("best_estimator_", self.estimator), name)
+    )
+
+
+def _last_step(model: Any) -> Any:
+    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+class CrossValidated(MetaEstimatorMixin, BaseEstimator):
+    """Chooses among the settings in `grid` by their held-out loss, and refits on all rows.
+
+    `grid` is a dict of values by parameter, a list of such dicts, or a list of values for the
+    estimator's natural parameter; None, in place of any list, means the natural values. `cv` is a
+    number of stratified, shuffled folds, "loo", a splitter or a list of splits. `scoring` defaults
+    to the log loss, else the error rate, else the squared error. `rule` is "min" or "1se".
+
+    `curve_` has a row a candidate, simplest first. Once fitted, this predicts as `best_estimator_`
+    does and has its fitted attributes, such as `coef_`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        grid: Any = None,
+        cv: Any = 10,
+        scoring: Any = None,
+        rule: str = "min",
+        *,
+        random_state: Any = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.grid = grid
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.random_state = random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = get_tags(self.estimator)
+        return replace(
+            tags, transformer_tags=None, target_tags=replace(tags.target_tags, required=True)
+        )
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        offset: Any = None,
+        *,
+        groups: Any = None,
+        trials: Any = None,
+        cluster: Any = None,
+    ) -> Self:
+        """Rows with the same `groups`, or else the same `cluster`, are held out together."""
+        if self.rule not in ("min", "1se"):
+            raise ValueError(f"rule must be 'min' or '1se', but it is {self.rule!r}.")
+        model, scoring = self.estimator, find_scoring(self.scoring, self.estimator)
+        by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
+        sample, groups = read_groups(model, Sample.of(X, y, **by_row, cluster=cluster), groups)
+        with quiet_fits():
+            outcomes = Outcomes.read(_with_formula(model, self.grid), sample)
+            candidates = read_grid(model, self.grid, sample, outcomes)
+        folds, cautions = make_folds(self.cv, sample, outcomes, groups, self.random_state)
+        if self.rule == "1se" and len(folds) == 1:
+            raise ValueError("One split gives no standard error. Use more folds, or rule='min'.")
+        with quiet_fits():
+            known = closed_form(model, candidates, sample, outcomes, folds, scoring)
+        held_out = evaluate(model, candidates, sample, outcomes, folds, [scoring], known)
+        if all(held_out.errors):
+            _explain_failure(configured(model, candidates[0]), sample, held_out, len(folds))
+        mean, se = held_out.tally.mean[:, 0], held_out.tally.se[:, 0]
+        lowest = _first_within(mean, np.nanmin(mean))
+        one_se = _first_within(mean, mean[lowest] + np.nan_to_num(se[lowest]))
+        best = lowest if self.rule == "min" else one_se
+        fitted = sample.fit(configured(model, candidates[best]))
+
+        at_edge = {name: k for k in (lowest, best) for name in edges(candidates, k)}
+        cautions += failure_notes(candidates, held_out, len(folds))
+        for name, k in at_edge.items():
+            cautions += edge_note(name, candidates[k][name], k == best, self.grid is None)
+        for caution in cautions:
+            warnings.warn(caution, TuningWarning, stacklevel=2)
+        if held_out.recoded:
+            cautions.append(
+                f"A held-out level of the {counted('column', sorted(held_out.recoded, key=str))} "
+                "that its training rows lacked was predicted as their commonest level."
+            )
+        self.best_estimator_, self.best_params_ = fitted, candidates[best]
+        self.curve_ = curve_table(candidates, held_out)
+        self.failures_ = failure_table(self.curve_, held_out)
+        self.best_index_, self.min_index_, self.one_se_index_ = best, lowest, one_se
+        self.best_loss_, self.scoring_, self.n_folds_ = float(mean[best]), scoring.name, len(folds)
+        self.at_edge_, self.notes_ = tuple(at_edge), tuple(cautions)
+        return self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.endswith("_") and not name.startswith("_") and "best_estimator_" in vars(self):
+            # The columns that the user gives are those of a pipeline's first step.
+            chosen = self.best_estimator_
+            return getattr(chosen if name.endswith("_in_") else _last_step(chosen), name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def _chosen(self) -> Any:
+        check_is_fitted(self)
+        return self.best_estimator_
+
+    def predict(self, X: Any, **options: Any) -> Array:
+        return self._chosen().predict(X, **options)
+
+    @_chosen_has("predict_proba")
+    def predict_proba(self, X: Any, **options: Any) -> Array:
+        return self._chosen().predict_proba(X, **options)
+
+    @_chosen_has("decision_function")
+    def decision_function(self, X: Any, **options: Any) -> Array:
+        return self._chosen().decision_function(X, **options)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The chosen model's own: its accuracy, or its R-squared."""
+        return self._chosen().score(X, y, sample_weight=sample_weight)
+
+    def summary(self) -> Summary:
+        """The chosen model's table and the search's result; no p-values if there was a choice."""
+        summary = summary_of(_last_step(self._chosen()))
+        notes = [*summary.notes]
+        if len(self.curve_) > 1:
+            # The estimator's own note would describe errors that are no longer shown.
+            notes = [note for note in notes if not note.startswith("Standard errors")]
+            within = "simplest within one standard error of the " * (self.rule == "1se")
+            why = f"the {within}best of {len(self.curve_):,} candidates"
+            notes.append(f"Chose {describe(self.best_params_)}: {why}.")
+            summary = replace(
+                summary,
+                table=coefficient_table(summary.table.index, summary.table["coef"]),
+                reason="the model was chosen on these same rows, which also flatters its "
+                "cross-validated loss.",
+            )
+        statistics = {
+            "Folds": self.n_folds_,
+            f"Cross-validated {self.scoring_}": self.best_loss_,
+            "Its standard error": float(self.curve_["se"].iloc[self.best_index_]),
+        }
+        statistics = {**summary.statistics, **statistics}
+        return replace(summary, statistics=statistics, notes=[*notes, *self.notes_])
+
+    def plot(self, ax: Any = None) -> Any:
+        """The curve, with its error bars and both rules. Returns the matplotlib Axes."""
+        check_is_fitted(self)
+        return import_module("convclf.plots").cross_validation(self, ax)
+
+
+def _with_formula(model: Any, grid: Any) -> Any:
+    """Where the grid holds the formulas, the first of them says what the response is."""
+    parts = grid if isinstance(grid, list | tuple) else [grid]
+    given = (part.get("formula") for part in parts if isinstance(part, dict))
+    formulas = next((own for own in given if isinstance(own, list | tuple) and own), None)
+    return model if formulas is None else configured(model, {"formula": formulas[0]})
+
+
+def _first_within(mean: Array, limit: float) -> int:
+    return int(np.argmax(mean <= limit + TIE * abs(limit)))
+
+
+def _explain_failure(simplest: Any, sample: Sample, held_out: HeldOut, n_folds: int) -> NoReturn:
+    # If all rows fail too, that error has the user's own row numbers.
+    sample.fit(simplest)
+    errors = held_out.errors[0]
+    errors[0].args = (
+        f"Every candidate failed in some fold. The simplest did in {len(errors)} of {n_folds} "
+        f"(row numbers are the fold's): {errors[0]}",
+    )
+    raise errors[0]

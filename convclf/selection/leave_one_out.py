@@ -1,0 +1,221 @@
+"""Leave-one-out for least squares, ridge and LDA, equal to n refits without making them.
+
+Leaving out a row of weight w takes c d d' from the scatter matrix S, where d is the row's deviation
+from the mean of W rows and c = w W / (W - w). Sherman and Morrison's formula then needs only forms
+a' (S + penalty)^-1 b, which in the eigenbasis of S cost one division a column for each lambda.
+
+Standardising inside the fold also changes each column's share of the penalty, which is no rank-one
+change. Each row then gets an eigenbasis of its own, still shared by all lambdas. With more columns
+than rows the eigenbasis is that of the rows' kernel. A row that alone determines a coefficient is
+left to a plain refit.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..arrays import Array
+from ..design import Design, Scaling
+from ..estimators.lda import LDA
+from ..estimators.least_squares import LeastSquares, LinearProbability
+from ..penalties import Ridge, column_weights
+from ..problem import Problem
+from ..progress import run_with_progress
+from ..threads import serial_blas
+from .folds import Partition, Split
+from .held_out import Tally
+from .samples import Outcomes, Sample
+from .scoring import Forecast, Scoring
+from .shortcuts import score_reader
+from .sweeps import Candidate, configured
+
+BLOCK_ENTRIES = 60_000
+WORST_CONDITION = 1e9  # past it, an eigenvalue has fewer than seven digits
+LEAST_SLACK = 1e-6  # of 1 - leverage, for the same reason
+
+
+def closed_form(
+    model: Any,
+    candidates: Sequence[Candidate],
+    sample: Sample,
+    outcomes: Outcomes,
+    folds: Sequence[Split],
+    scoring: Scoring,
+) -> tuple[list[Tally], list[int]] | None:
+    """Tallies of most rows, and the folds that still need a fit; None if there is no such form."""
+    if not (isinstance(folds, Partition) and folds.leaves_one_out and scoring.by_row):
+        return None
+    if len(folds.rows) < len(outcomes.rows) or not _is_ridge(model, candidates):
+        return None
+    own = getattr(model.penalty, "lam", 0.0)
+    lams = np.array([candidate.get("penalty__lam", own) for candidate in candidates], dtype=float)
+    largest = configured(model, candidates[lams.argmax()])
+    problem = largest.problem(sample.X, sample.y, **sample.options)
+    encoding = problem.data.columns.encoding
+    if encoding is not None and any(source.state for source in encoding.levels):
+        return None  # knots and the like are learnt from each training set
+    strengths = column_weights(getattr(model.penalty, "weights", None), problem.data.columns)
+    if not (problem.intercept and strengths.all() and lams.min() >= 0):
+        return None
+    with serial_blas():
+        downdate = _Downdate(problem, lams, strengths, getattr(model, "priors", None) is not None)
+        if not downdate.is_accurate:
+            return None
+    reader, entries = score_reader(model, problem.classes), np.flatnonzero(folds.labels >= 0)
+    height = max(BLOCK_ENTRIES // downdate.entries_a_row, 1)
+
+    def work(start: int) -> Iterator[tuple[list[Tally], list[int]]]:
+        rows = entries[start : start + height]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scores, is_sound = downdate.scores(rows)
+        truth, tallies = outcomes.take(rows[is_sound]), []
+        if is_sound.any():
+            scores = scores if is_sound.all() else scores[is_sound]
+            repeated = replace(truth, target=truth.target.repeat(len(lams), axis=0))
+            forecast = Forecast(reader, scores.reshape(-1, *scores.shape[2:]))
+            losses = scoring.loss(forecast, repeated).reshape(-1, len(lams))
+            total = truth.weights.sum()
+            mean = truth.weights @ losses / total
+            scatter = truth.weights @ (losses - mean) ** 2
+            tallies.append(Tally(len(losses), total, mean[:, None], scatter[:, None]))
+        yield tallies, folds.labels[rows[~is_sound]].tolist()
+
+    blocks = run_with_progress(work, range(0, len(entries), height), 1, "Leaving one out")
+    return [t for (part,) in blocks for t in part[0]], [k for (part,) in blocks for k in part[1]]
+
+
+def _is_ridge(model: Any, candidates: Sequence[Candidate]) -> bool:
+    return (
+        type(model) in (LeastSquares, LinearProbability, LDA)
+        and (model.penalty is None or type(model.penalty) is Ridge)
+        and not model.constraints
+        and getattr(model, "n_components", None) is None
+        and all(set(candidate) <= {"penalty__lam"} for candidate in candidates)
+    )
+
+
+class _Downdate:
+    """The columns are centred, and scaled so that the full data's penalty is the identity."""
+
+    def __init__(self, problem: Problem, lams: Array, strengths: Array, has_priors: bool) -> None:
+        data, is_penalised = problem.data, bool(lams.any())
+        self.problem, self.lams, self.has_priors = problem, lams, has_priors
+        self.weights, self.total = data.weights, data.weights.sum()
+        mean, deviation = data.moments
+        kept = np.flatnonzero(deviation)
+        kept = kept if is_penalised else np.setdiff1d(kept, problem.coordinates.aliased)
+        self.restandardises = is_penalised and problem.standardize
+        unit = deviation if problem.standardize or not is_penalised else 1.0
+        scale = (unit * np.sqrt(strengths))[kept]
+        self.design = Design(data.values, Scaling(False, kept, mean[kept], scale))
+        self.squares = self.total * (deviation[kept] / scale) ** 2
+        self.is_wide = len(kept) >= len(self.weights)
+        self.is_discriminant = hasattr(problem, "priors")
+        self.is_accurate = bool(len(kept)) and not (self.is_wide and self.is_discriminant)
+        if not self.is_accurate:
+            return
+        self.roots = np.sqrt(self.weights)
+        target = data.response.target
+        if self.is_discriminant:
+            self.counts = np.bincount(target, self.weights)
+            columns = np.eye(len(self.counts))[target]
+        else:
+            columns = (target - (0.0 if data.offset is None else data.offset)).reshape(
+                len(target), -1
+            )
+            self.centred = columns = columns - data.shares @ columns
+        if self.is_wide:  # a vector Z' W^(1/2) u is held as u
+            self.sums, self.scatter = columns.T * self.roots, self._kernel(np.ones(len(kept)))
+        else:
+            self.sums = self.design.transpose_dot(self.weights[:, None] * columns).T
+            self.scatter = self.design.gram(self.weights)
+        if self.is_discriminant:
+            self.means = self.sums / self.counts[:, None]
+            self.scatter = self.scatter - self.sums.T @ self.means
+        self.values, self.basis = self._spectrum(self.scatter)
+        self.is_accurate = (
+            WORST_CONDITION * (self.values[0] + self.total * lams.min()) > self.values[-1]
+        )
+        size = len(self.values)
+        self.entries_a_row = max(size, len(lams)) * len(self.sums)
+        if self.restandardises or (self.weights != self.weights[0]).any():
+            self.entries_a_row = size * max(len(lams), size * self.restandardises) // 4 + 1
+
+    def _kernel(self, softness: Array) -> Array:
+        return self.design.kernel(softness) * np.outer(self.roots, self.roots)
+
+    def _spectrum(self, scatter: Array) -> tuple[Array, Array]:
+        values, basis = np.linalg.eigh(scatter)
+        values = np.maximum(values, 0.0)
+        return values, basis * np.sqrt(values)[..., None, :] if self.is_wide else basis
+
+    def _own_spectra(self, variances: Array) -> tuple[Array, Array]:
+        """For each row, from the other rows' variances as shares of all rows'."""
+        if self.is_wide:
+            return self._spectrum(np.stack([self._kernel(1 / own) for own in variances]))
+        factors = variances**-0.5
+        values, basis = self._spectrum(self.scatter * factors[:, :, None] * factors[:, None, :])
+        return values, basis * factors[:, :, None]
+
+    def scores(self, rows: Array) -> tuple[Array, Array]:
+        """Each row's held-out scores at each lambda, and a mask of the rows that can be trusted."""
+        weights, is_sound = self.weights[rows], np.ones(len(rows), dtype=bool)
+        rest = self.total - weights
+        points = self.design.rows(rows).toarray()
+        values, basis = self.values, self.basis
+        if self.restandardises or self.problem.data.columns.encoding is not None:
+            left = 1 - (weights * self.total / rest)[:, None] * points**2 / self.squares
+            is_sound = left.min(axis=1) > LEAST_SLACK
+        if self.restandardises:
+            variances = np.maximum(left, LEAST_SLACK) * (self.total / rest)[:, None]
+            values, basis = self._own_spectra(variances)
+        if self.is_wide:
+            points = (rows[:, None] == np.arange(len(self.roots))) / self.roots
+        divisor = rest - len(self.sums) if self.is_discriminant else rest
+        common = divisor[0] if (divisor == divisor[0]).all() else divisor[:, None, None]
+        inverse = 1 / (values[..., None] + common * self.lams)
+
+        def form(first: Array, second: Array) -> Array:
+            """From (row, vector, column) in the eigenbasis, to (row, vector, lambda)."""
+            return _times(first * second, inverse)
+
+        points = _times(points[:, None], basis)
+        if self.is_discriminant:
+            scores, slack = self._discriminants(rows, points - self.means @ basis, form, divisor)
+            is_sound &= divisor > 0
+        else:
+            scores, slack = self._fitted(rows, points, self.sums @ basis, form)
+        return scores, is_sound & (slack.min(axis=(1, 2)) > LEAST_SLACK)
+
+    def _fitted(self, rows: Array, points: Array, sums: Array, form: Any) -> tuple[Array, Array]:
+        weights, target = self.weights[rows, None, None], self.problem.data.response.target[rows]
+        stretch = self.total / (self.total - weights)
+        slack = 1 - form(points, points * (weights * stretch))
+        residuals = (self.centred[rows, :, None] - form(points, sums)) * stretch / slack
+        fitted = target.reshape(len(rows), -1, 1) - residuals
+        return fitted[:, 0] if target.ndim == 1 else fitted.swapaxes(1, 2), slack
+
+    def _discriminants(
+        self, rows: Array, gaps: Array, form: Any, divisor: Array
+    ) -> tuple[Array, Array]:
+        """Log priors less half the squared distances to the class means; `gaps` lead from those."""
+        weights, codes = self.weights[rows], self.problem.data.response.target[rows]
+        own = np.arange(len(rows)), codes
+        stretch = self.counts[codes] / (self.counts[codes] - weights)
+        removed = (gaps[own] * np.sqrt(weights * stretch)[:, None])[:, None]
+        gaps[own] *= stretch[:, None]  # the row's class mean moves away from it
+        slack = 1 - form(removed, removed)
+        distances = form(gaps, gaps) + form(gaps, removed) ** 2 / slack
+        priors = np.tile(self.problem.priors if self.has_priors else self.counts, (len(rows), 1))
+        priors[own] -= 0.0 if self.has_priors else weights
+        scores = np.log(priors)[:, :, None] - divisor[:, None, None] * distances / 2
+        return scores.swapaxes(1, 2), slack
+
+
+def _times(stack: Array, matrix: Array) -> Array:
+    """stack @ matrix, in one call to BLAS if the matrix is common to the stack."""
+    if matrix.ndim > 2:
+        return stack @ matrix
+    return (stack.reshape(-1, stack.shape[-1]) @ matrix).reshape(*stack.shape[:-1], -1)
