@@ -12,7 +12,8 @@ from .blocks import Block
 from .design import Design
 
 # Below this many entries a pass is over before a second thread could help.
-SERIAL_ENTRIES = 1_500_000
+SERIAL_ENTRIES = 1_000_000
+FEW_COLUMNS, COPIED_SHARE = 64, 0.3
 
 
 class WeightedColumns(NamedTuple):
@@ -23,27 +24,59 @@ class WeightedColumns(NamedTuple):
     values: Array
     sums: Array
     squares: Array
+    shifts: Array  # center / scale
+    order: Array  # the design's columns: the ones, which are not stored, and then those stored
 
 
 def _weigh(
-    starts: Array, rows: Array, data: Array, scale: Array, roots: Array, values: Array, sums: Array
+    starts: Array,
+    columns: Array,
+    data: Array,
+    slots: Array,
+    roots: Array,
+    inverse_scale: Array,
+    cursors: Array,
+    rows: Array,
+    values: Array,
+    moments: Array,
 ) -> None:
-    for j in range(len(scale)):
-        total, square, factor = 0.0, 0.0, 1 / scale[j]
-        for k in range(starts[j], starts[j + 1]):
-            values[k] = roots[rows[k]] * data[k] * factor
-            total += roots[rows[k]] * values[k]
-            square += float(values[k]) * float(values[k])
-        sums[0, j], sums[1, j] = total, square
+    """Deal the rows' entries out to the columns that have a slot."""
+    picked = np.empty(len(slots) + 1, dtype=np.uint64)
+    for row in range(len(roots)):
+        count = 0
+        # Whether an entry is wanted cannot be foreseen, so that is settled without a branch.
+        for k in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            picked[count] = k
+            count += int(slots[np.uint64(columns[k])] >= 0)
+        for k in picked[:count]:
+            slot = np.uint64(slots[np.uint64(columns[k])])
+            place = cursors[slot]
+            cursors[slot] += np.uint64(1)
+            rows[place], values[place] = row, roots[row] * data[k] * inverse_scale[slot]
+            moments[slot, 0] += roots[row] * values[place]
+            moments[slot, 1] += np.float64(values[place]) ** 2
 
 
 _weigh_columns = Kernel(_weigh)
 
 
+def _share_of_entries(whole: Design, index: Array) -> float:
+    if not whole.is_sparse or whole.scaling is None:
+        return len(index) / whole.shape[1]
+    wanted = np.zeros(whole.values.shape[1], dtype=bool)
+    wanted[whole.scaling.select(index).kept] = True
+    return wanted[whole.values.indices[::17]].mean()
+
+
 class HeldColumns:
-    """The columns `index` of `whole`. Dense ones are copied, reusing an `earlier` copy."""
+    """A copy of the columns `index` of `whole`, which reuses an `earlier` one where it can.
+
+    Where a copy would not pay, all the columns are held instead, and `index` says so.
+    """
 
     def __init__(self, whole: Design, index: Array, earlier: "HeldColumns | None" = None) -> None:
+        if whole.shape[1] <= FEW_COLUMNS or _share_of_entries(whole, index) > COPIED_SHARE:
+            index = np.arange(whole.shape[1])
         self.index = index
         if whole.is_sparse or len(index) == whole.shape[1]:
             self.design = whole.columns(index)
@@ -66,27 +99,43 @@ class HeldColumns:
             return self.design.reduce(work, *by_row)
         return work(self._block, *by_row)
 
-    def gram(self, chosen: Array, weights: Array, rows: Array | None = None) -> Array:
-        """Of the sorted columns `chosen`, on all the rows or on `rows`."""
-        design = self.design if rows is None else self.design.rows(rows)
-        if design.scaling is not None or design.entries > SERIAL_ENTRIES:
-            return design.columns(chosen).gram(weights)
-        rooted = design.values.T[chosen]
+    def gram(self, chosen: Array, weights: Array) -> Array:
+        """Of the sorted columns `chosen`."""
+        if self.design.scaling is not None or self._block is None:
+            return self.design.columns(chosen).gram(weights)
+        rooted = self.design.values.T[chosen]
         rooted *= np.sqrt(weights)
         return rooted @ rooted.T
 
-    @cached_property
-    def _compressed(self) -> tuple[Array, Array, Array]:
-        assert self.design.scaling is not None
-        matrix, kept = self.design.values, self.design.scaling.kept
-        matrix = (matrix if len(kept) == matrix.shape[1] else matrix[:, kept]).tocsc()
-        # Unsigned indices spare the compiled loops a test for negative ones.
-        return matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data
+    def rows(self, rows: Array, chosen: Array) -> Array:
+        """A few rows of the sorted columns `chosen`, dense and stored by row."""
+        values, scaling = self.design.values[rows], self.design.scaling
+        part = values[:, chosen] if scaling is None else scaling.select(chosen).apply(values)
+        return np.ascontiguousarray(part)
 
-    def weighted(self, weights: Array) -> WeightedColumns:
-        """For a sparse design. Single precision is enough for curvature."""
-        assert self.design.scaling is not None
-        (starts, rows, data), scale = self._compressed, self.design.scaling.scale
-        values, sums = np.empty(len(data), dtype=np.float32), np.empty((2, len(scale)))
-        _weigh_columns(starts, rows, data, scale, np.sqrt(weights), values, sums, steps=len(data))
-        return WeightedColumns(starts, rows, values, *sums)
+    @cached_property
+    def _lengths(self) -> Array:
+        lengths = np.zeros(self.design.values.shape[1], dtype=np.int32)
+        np.add.at(lengths, self.design.values.indices, np.int32(1))
+        return lengths
+
+    def weighted(self, chosen: Array, weights: Array) -> WeightedColumns:
+        """Sorted columns of a sparse design. Single precision is enough for curvature."""
+        matrix, scaling = self.design.values, self.design.scaling
+        assert scaling is not None
+        first = int(scaling.ones and chosen[0] == 0)
+        body = chosen[first:] - scaling.ones
+        lengths = self._lengths[scaling.kept[body]]
+        # Columns of one length follow each other, so that the processor foresees each loop's end.
+        by_length = np.argsort(np.minimum(lengths, 255).astype(np.uint8), kind="stable")
+        body, size = body[by_length], int(lengths.sum())
+        slots = np.full(matrix.shape[1], -1, dtype=np.int32)
+        slots[scaling.kept[body]] = np.arange(len(body))
+        # Unsigned indices spare the compiled loops a test for negative ones.
+        starts = np.append(0, np.cumsum(lengths[by_length])).astype(np.uint64)
+        stored = np.empty(size, np.uint32), np.empty(size, np.float32)
+        scale, moments = scaling.scale[body], np.zeros((len(body), 2))
+        given = matrix.indptr, matrix.indices, matrix.data, slots, np.sqrt(weights), 1 / scale
+        _weigh_columns(*given, starts.copy(), *stored, moments, steps=matrix.nnz)
+        order, shifts = np.append(chosen[:first], body + scaling.ones), scaling.center[body] / scale
+        return WeightedColumns(starts, *stored, moments[:, 0], moments[:, 1], shifts, order)

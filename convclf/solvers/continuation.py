@@ -18,9 +18,8 @@ from ..scaled import ScaledProblem
 from .base import Progress
 from .working_set import Solved, Stalled, Station, Thresholds, WorkingSet, extrapolate
 
-FEW_PARAMETERS = 64
 # Lambda falls by at most the first factor between fits, and by the second within a window.
-STRIDE, WINDOW, MOST_IN_WINDOW = 0.7, 0.6, 10
+STRIDE, WINDOW, MOST_IN_WINDOW = 0.7, 0.55, 12
 STEPPING_TOLERANCE = 1e-3
 
 
@@ -46,14 +45,14 @@ def can_follow(problem: ScaledProblem) -> bool:
 
 
 def follow(
-    problem: ScaledProblem, lams: Array, start: Array, progress: Progress
+    problem: ScaledProblem, lams: Array, start: Array, tolerance: float, progress: Progress
 ) -> Iterator[Answer]:
     """Certified answers for `lams` times the problem's terms, in order, until a step stalls.
 
     `lams` are positive and falling. `start` is a guess at the answer for a large lambda.
     """
     try:
-        yield from Continuation(problem, lams, start, progress).answers()
+        yield from Continuation(problem, lams, start, tolerance, progress).answers()
     except Stalled:
         return
 
@@ -72,9 +71,14 @@ def _with_stepping_stones(top: float, lams: Array) -> list[tuple[float, bool]]:
 
 class Continuation:
     def __init__(
-        self, problem: ScaledProblem, lams: Array, start: Array, progress: Progress
+        self,
+        problem: ScaledProblem,
+        lams: Array,
+        start: Array,
+        tolerance: float,
+        progress: Progress,
     ) -> None:
-        self.problem, self.progress = problem, progress
+        self.problem, self.tolerance, self.progress = problem, tolerance, progress
         self.thresholds = Thresholds(problem.terms)
         gradient = problem.risk.evaluate(start).gradient
         top = float(self.thresholds(gradient).max())
@@ -92,10 +96,9 @@ class Continuation:
         while wanted:
             window = self._window(position)
             working = self._screen(self.stops[window[-1] if window else -1][0])
-            is_whole = len(working.positions) == self.problem.risk.size
-            window = range(position, len(self.stops)) if is_whole else window
+            window = range(position, len(self.stops)) if working.is_whole else window
             position, fits = window.stop, self._fit(working, window)
-            for k, fit in fits if is_whole else self._verify(working, dict(fits), window):
+            for k, fit in fits if working.is_whole else self._verify(working, dict(fits), window):
                 ready[k] = Answer(working.held.index, fit.point.params, *fit[1:])
                 while wanted and wanted[-1] in ready:
                     yield ready.pop(wanted.pop())
@@ -115,27 +118,22 @@ class Continuation:
         urgency = self.thresholds(extrapolate(self.recent, lam).gradient)
         urgency = np.maximum(urgency / 0.85, self.thresholds(last.gradient)) * ~chosen
         chosen[_most_urgent(urgency, lam, 2 * int(chosen.sum()) + 200)] = True
-        columns, width = risk.columns_of(chosen), risk.design.shape[1]
-        # Past this share, a copy of the columns takes more memory than its speed is worth.
-        if (
-            width <= FEW_PARAMETERS
-            or len(columns) > (0.6 if risk.design.is_sparse else 0.3) * width
-        ):
-            columns = np.arange(width)
-        earlier, self.held = None if risk.design.is_sparse else self.held, None
-        self.held = HeldColumns(risk.design, columns if len(columns) else np.arange(1), earlier)
+        chosen[0] = True  # so that a model with no intercept never has no columns
+        self.held = HeldColumns(risk.design, risk.columns_of(chosen), self.held)
         return WorkingSet(self.problem, self.held, self.progress)
 
     def _fit(self, working: WorkingSet, window: range) -> Iterator[tuple[int, Solved]]:
-        tolerance, positions = self.progress.tolerance, working.positions
+        tolerance, positions = self.tolerance, working.positions
         for k, (used, values) in sorted(self.again.items()):
             params = np.zeros(self.problem.risk.size)
             params[used] = values
             yield k, working.solve(self.stops[k][0], working.evaluate(params[positions]), tolerance)
-        recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in self.recent]
+        recent = self.recent[-2:]
+        if not working.is_whole:
+            recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in recent]
         for k in window:
             lam, is_wanted = self.stops[k]
-            point = working.evaluate(working.predict(recent[-2:], lam))
+            point = working.evaluate(working.predict(recent, lam))
             fit = working.solve(lam, point, tolerance if is_wanted else STEPPING_TOLERANCE)
             recent = [recent[-1], Station(lam, fit.point.params, fit.point.gradient)]
             yield k, fit
@@ -144,13 +142,11 @@ class Continuation:
         self, working: WorkingSet, fits: dict[int, Solved], window: range
     ) -> Iterator[tuple[int, Solved]]:
         risk, positions = self.problem.risk, working.positions
-        slopes = np.vstack([fit.point.slopes for fit in fits.values()])
-        products = risk.design.transpose_dot(slopes.T).reshape(-1, len(fits), risk.n_scores)
         self.again, self.missed[:] = {}, False
         self.recent = [self.recent[-1]] if window else self.recent
-        for number, (k, fit) in enumerate(fits.items()):
-            (lam, is_wanted), gradient = self.stops[k], products[:, number].ravel()
-            urgency = self.thresholds(gradient)
+        gradients = _gradients(risk, [fit.point.slopes for fit in fits.values()])
+        for (k, fit), gradient in zip(fits.items(), gradients, strict=True):
+            (lam, is_wanted), urgency = self.stops[k], self.thresholds(gradient)
             urgency[positions] = 0.0
             if urgency.max() > lam:
                 self.missed[_most_urgent(urgency, lam, len(positions) + 200)] = True
@@ -164,6 +160,15 @@ class Continuation:
                 yield k, fit
         if self.again and not window:  # nothing leaves the set, so the repairs must end
             self.missed[positions] = True
+
+
+def _gradients(risk: Risk, slopes: list[Array]) -> Iterator[Array]:
+    """As many to a product as leaves the result small beside X."""
+    count = max(risk.design.entries // (25 * risk.size), 1)
+    for first in range(0, len(slopes), count):
+        products = risk.design.transpose_dot(np.vstack(slopes[first : first + count]).T)
+        by_fit = products.reshape(len(products), -1, risk.n_scores).transpose(1, 0, 2)
+        yield from (gradient.ravel() for gradient in by_fit)
 
 
 def _most_urgent(urgency: Array, lam: float, most: int) -> Array:

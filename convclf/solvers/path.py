@@ -123,7 +123,7 @@ def solve_path(
         found = list(_fits(null, rising[::-1], tol, solver))[::-1]
     fits, statement = [found[k] for k in place], null.unit.statement
     positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
-    starts = np.cumsum([0, *map(len, values)])
+    starts = np.cumsum([0, *map(len, values)], dtype=np.int32)
     return Path(
         lams=lams,
         intercepts=np.array(intercepts),
@@ -154,7 +154,9 @@ def _fits(null: NullFit, lams: Array, tolerance: float, solver: str | Solver) ->
     is_proportional = all(type(p) in PROPORTIONAL for p in unit.penalty.summands())  # type: ignore[union-attr]
     if solver in ("auto", ProxNewton.name) and is_proportional and can_follow(unit.scaled):
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            steps = follow(unit.scaled, lams[lams > 0], null.iterate.params, Progress(tolerance))
+            steps = follow(
+                unit.scaled, lams[lams > 0], null.iterate.params, tolerance, Progress(tolerance)
+            )
             for answer in steps:
                 count += 1
                 yield _to_user(unit.coordinates, answer, tolerance)

@@ -1,15 +1,17 @@
 """Minimising a quadratic plus a penalty that has kinks or bounds.
 
-Coordinate descent is good at finding which parameters are zero or on a bound, and crawls on
-correlated columns; Newton's step is the reverse. So the two take turns.
+A lasso with a formed Hessian has an exact active-set method. For the rest, coordinate descent is
+good at finding which parameters are zero or on a bound, and crawls on correlated columns; Newton's
+step is the reverse. So the two take turns.
 """
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, add_diagonal
 from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from ..terms import Terms
+from .active_set import ActiveSet
 from .base import UNBOUNDED
 from .linear_systems import newton_step
 from .sweeps import Sweeper
@@ -20,7 +22,12 @@ MOST_ROUNDS = 100
 def minimise_penalised_model(
     problem: ScaledProblem, point: Point, curvature: Curvature, accuracy: float
 ) -> Array:
-    terms, sweeper = problem.terms, Sweeper(problem.terms)
+    terms = problem.terms
+    if isinstance(curvature, np.ndarray) and terms.group is None and not terms.other_powers:
+        solver = ActiveSet(add_diagonal(curvature, terms.l2), terms.limits, point.params)
+        slopes = point.gradient + terms.l2 * point.params
+        return solver.minimise(point.params, slopes, terms.l1, 0.0)[1]
+    sweeper = Sweeper(terms)
     params, gradient = point.params.copy(), point.gradient.copy()
     is_dense = isinstance(curvature, np.ndarray)
     rounding = 1e-26 * problem.magnitude(point.value)

@@ -1,4 +1,8 @@
-"""Proximal Newton on a working set of columns, for penalties with kinks and for bounds."""
+"""Proximal Newton on a working set of columns, for penalties with kinks and for bounds.
+
+A large lasso is reached down a short path from the largest useful lambda. Other penalties, and warm
+starts, grow their working set at the one lambda.
+"""
 
 import numpy as np
 
@@ -6,11 +10,13 @@ from ..arrays import Array
 from ..certificate import Iterate
 from ..scaled import ScaledProblem
 from .base import UNBOUNDED, Progress, Solver, needs_no_conditions, needs_smooth_loss
+from .continuation import can_follow, follow
 from .descent import descend
 from .penalised_model import minimise_penalised_model
 
 LARGEST_DENSE_MODEL = 1500
 FEW_PARAMETERS = 64
+LONG_PASS = 200_000
 
 
 class ProxNewton(Solver):
@@ -28,6 +34,13 @@ class ProxNewton(Solver):
         is_tall = risk.n_scores == 1 and risk.sample is not None
         if risk.size <= FEW_PARAMETERS or is_tall or not makes_zeros:
             return Iterate(_descend(problem, start, progress))
+        is_large = risk.design.entries * risk.n_scores > LONG_PASS
+        is_cold = start is None and progress.max_iter is None
+        if is_large and is_cold and terms.l1.any() and can_follow(problem):
+            # Coefficients are as accurate as the square root of the objective, so aim well below.
+            tolerance = max(1e-5 * progress.tolerance, 1e-18)
+            for answer in follow(problem, np.ones(1), problem.start, tolerance, progress):
+                return Iterate(answer.on_all_columns(risk))
         return Iterate(
             _grow_working_set(problem, problem.start if start is None else start, progress)
         )

@@ -10,7 +10,7 @@ from ..terms import Terms
 
 MOST_ROW_SWEEPS = 200
 # Any factor below 2 still descends, and overshooting speeds up the slowest directions.
-OVER_RELAXATION = 1.3
+OVER_RELAXATION = 1.25
 
 
 def _shrink(pull: float, l1: float) -> float:
@@ -117,7 +117,6 @@ def _sweep_rows(
     values: Array,
     means: Array,
     diagonal: Array,
-    members: Array,
     n_rows: int,
     accuracy: float,
     enough: float,
@@ -126,19 +125,19 @@ def _sweep_rows(
     scores, moved, shift = np.zeros(n_rows), np.zeros(len(params)), 0.0
     for sweep in range(MOST_ROW_SWEEPS):
         change = 0.0
-        for j in members:
-            slope = gradient[j] + l2[j] * moved[j] - means[j] * shift
+        for j in range(len(params)):
+            product, stride = 0.0, OVER_RELAXATION / diagonal[j]
             for k in range(starts[j], starts[j + 1]):
-                slope += values[k] * scores[rows[k]]
-            stiffness = diagonal[j] / OVER_RELAXATION
-            new = _shrink(stiffness * params[j] - slope, l1[j]) / stiffness
+                product += values[k] * scores[rows[k]]
+            slope = product + (gradient[j] + l2[j] * moved[j] - means[j] * shift)
+            new = _shrink(params[j] - stride * slope, stride * l1[j])
             new = min(max(new, limits[0, j]), limits[1, j])
             move = new - params[j]
             if move != 0:
                 params[j] = new
                 moved[j] += move
                 shift += means[j] * move
-                change += stiffness * move * move
+                change += diagonal[j] * move * move
                 for k in range(starts[j], starts[j + 1]):
                     scores[rows[k]] += move * values[k]
         if sweep == 0:

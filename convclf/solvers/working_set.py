@@ -17,12 +17,13 @@ from ..design.held import HeldColumns
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress
-from .kept_models import GramModel, PairWeights, RowWeights, SparseModel
+from .frozen_weights import PairWeights, RowWeights
+from .kept_models import GramModel, SparseModel
 
 MOST_STEPS = 100
 LARGEST_GRAM = 3000
 # In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
-ENTRY_COST, STEP_COST = 20, 4e6
+ENTRY_COST, STEP_COST = 12, 4e6
 
 
 class Stalled(Exception):
@@ -81,11 +82,15 @@ class WorkingSet:
     def __init__(self, problem: ScaledProblem, held: HeldColumns, progress: Progress) -> None:
         self.problem, self.held, self.progress = problem, held, progress
         self.positions = problem.risk.positions(held.index)
-        self.terms = problem.terms.take(self.positions)
+        self.is_whole = len(self.positions) == problem.risk.size
+        self.terms = problem.terms if self.is_whole else problem.terms.take(self.positions)
         self.thresholds = Thresholds(self.terms)
         self.has_ridge = bool(self.terms.l2.any())
         self.model: GramModel | SparseModel | None = None
-        self.step_cost = STEP_COST + ENTRY_COST * held.design.entries * problem.risk.n_scores**0.5
+        entry_cost = (
+            ENTRY_COST * (4 if held.design.is_sparse else 1) * (1 + problem.risk.n_scores / 2)
+        )
+        self.step_cost = STEP_COST + entry_cost * held.design.entries
         self.spent = 0.0  # on steps that a new model might have saved
 
     def evaluate(self, params: Array) -> Evaluation:
@@ -111,25 +116,29 @@ class WorkingSet:
         risk: Any = self.problem.risk
         design, size = self.held.design, len(point.params)
         urgency = self.thresholds(point.gradient)
-        urgency[self.thresholds.always | (point.params != 0)] = np.inf
-        n_moving = int(np.count_nonzero(urgency > lam))
-        count = n_moving + n_moving // 4 + 16
-        count = size if count > 0.8 * size else count
-        entries = np.sort(np.argpartition(-urgency, count - 1)[:count])
-        terms, self.model = self.terms * lam, None
-        if risk.n_scores == 1:
-            weights = RowWeights(risk.shares, point.curvature)
+        chosen = self.thresholds.always | (point.params != 0) | (urgency > lam)
+        n_moving = int(np.count_nonzero(chosen))
+        n_spare = n_moving // 6 + 16
+        if n_moving + n_spare > 0.8 * size:
+            chosen[:] = True
         else:
-            weights = PairWeights(
-                risk.shares, point.curvature, risk.centred[self.held.index], count
-            )
-        may_sweep = design.is_sparse and design.scaling.mixed is None and risk.n_scores == 1  # type: ignore[union-attr]
+            idle = np.flatnonzero(~chosen)
+            chosen[idle[np.argpartition(-urgency[idle], n_spare)[:n_spare]]] = True
+        entries, terms, self.model = np.flatnonzero(chosen), self.terms, None
+        count, scaling = len(entries), design.scaling
+        may_sweep = design.is_sparse and scaling and scaling.mixed is None and risk.n_scores == 1
         # Past this point one factorisation costs more than a hundred sweeps.
         is_large = count > LARGEST_GRAM or count**2 > 4000 * design.entries / size
         if may_sweep and n_moving > CHEAP_HESSIAN and is_large:
-            self.model = SparseModel(self.held, weights, entries, terms)
+            rows = RowWeights(risk.shares, point.curvature)
+            self.model = SparseModel(self.held, rows, entries, terms, lam)
         elif count <= min(LARGEST_GRAM, max(2 * point.slopes.size, CHEAP_HESSIAN)):
-            self.model = GramModel(self.held, weights, entries, terms, point.params)
+            weights = (
+                RowWeights(risk.shares, point.curvature)
+                if risk.n_scores == 1
+                else PairWeights(risk.shares, point.curvature, risk.centred[self.held.index], count)
+            )
+            self.model = GramModel(self.held, weights, entries, terms, lam, point.params)
         else:
             raise Stalled
         self.outside = np.ones(size)
@@ -180,13 +189,13 @@ class WorkingSet:
                 if floor == 0 or remaining * self.step_cost > self.model.cost + self.step_cost * 2:
                     self.spent = np.inf
             found = self._search(point, objective, goal, lam)
-            if self.progress.exhausted or (found is None and is_fresh):
+            if found is None and is_fresh:
                 break
             if found is None:
                 self.spent = np.inf
             point, objective = found or (point, objective)
             previous, is_fresh = promised, False
-            self.progress.record(objective)
+            self.progress.record(point.value + self._penalty(point.params, 1.0))
         raise Stalled
 
     def _can_keep(self, point: Evaluation, lam: float) -> bool:
