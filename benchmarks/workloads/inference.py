@@ -64,11 +64,17 @@ def jackknife(scale, seed):
     X, y = logit_data(seed, 20_000 * scale, 10)
     groups = np.random.default_rng(seed).integers(50, size=len(y))
 
-    def sandwich(_):
-        call = "vcovJK(glm(y ~ X, binomial), cluster = g, center = 'estimate')"
-        return run_r(call, "sqrt(diag(fit))", setup="library(sandwich)", X=X, y=y, g=groups)
+    def refits(tol):
+        def fit(rows, start=None):
+            model = sm.Logit(y[rows], with_ones[rows], check_rank=False)
+            return model.fit(start, disp=0, tol=tol, skip_hessian=True).params
 
-    peers = [Peer("R sandwich", sandwich, uses_blas=False)]
+        with_ones = sm.add_constant(X)
+        whole = fit(slice(None))
+        moves = [fit(groups != group, whole) - whole for group in range(50)]
+        return np.linalg.norm(moves, axis=0) * np.sqrt(49 / 50)
+
+    peers = [Peer("statsmodels, warm refits", refits, (1e-2, 1e-4, 1e-8))]
     return race_of_errors(X, lambda: cc.Logit(cov="CV3").fit(X, y, cluster=groups), peers)
 
 

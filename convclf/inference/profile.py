@@ -39,18 +39,25 @@ class _Profile:
     count: float
     known: dict[float, Point] = field(default_factory=dict)
 
+    def _reach(self, params: Array) -> float:
+        """How far t may move at once. Near separation one standard error can be an absurd step."""
+        return (2 + np.abs(params).max() / 2) / np.abs(self.step).max()
+
     def _point(self, t: float) -> Point:
+        """Walk from the nearest refit, along the secant through the next nearest."""
         while t not in self.known:
-            near = min(self.known, key=lambda other: abs(other - t), default=0.0)
-            start = self.known[near].params if self.known else self.centre
-            goal = t
+            near, *others = sorted(self.known, key=lambda other: abs(other - t)) or [0.0]
+            start, step = self.known[near].params if self.known else self.centre, self.step
+            if others and abs(others[0] - near) > abs(t - near) / 4:
+                step = (self.known[others[0]].params - start) / (others[0] - near)
+            reach = self._reach(start)
+            goal = min(max(t, near - reach), near + reach)
             # Cut-points may cross on the way; they are then put right at a point short of t.
-            while not np.isfinite(self.risk.evaluate(start + (goal - near) * self.step).value):
+            while not np.isfinite(self.risk.evaluate(start + (goal - near) * step).value):
                 goal = (goal + near) / 2
                 if abs(goal - near) < 1e-9 * abs(t - near) or len(self.known) > 500:
                     raise ConvergenceError("The likelihood is zero along this profile.")
-            origin = start + (goal - near) * self.step
-            slack = 1e-8 / self.count
+            origin, slack = start + (goal - near) * step, 1e-8 / self.count
             self.known[goal] = minimise_over(self.risk, origin, self.free, slack=slack).point
         return self.known[t]
 
@@ -59,7 +66,8 @@ class _Profile:
 
     def crossing(self, critical: float, sign: float) -> float:
         """The nearest t on the side `sign` of 0 at which the test's verdict changes."""
-        inner, outer, is_rejected = 0.0, sign * 1.1 * critical, self.root_rise(0.0) > critical
+        inner, outer = 0.0, sign * min(1.1 * critical, self._reach(self.centre))
+        is_rejected = self.root_rise(0.0) > critical
         for _ in range(MOST_DOUBLINGS):
             if (self.root_rise(outer) > critical) != is_rejected:
                 break

@@ -22,6 +22,8 @@ from ..threads import serial_blas
 from .base import Progress
 from .newton import Newton
 
+STEPS_A_RUN, MOST_RUNS = 30, 30
+
 
 @dataclass(eq=False)
 class _SubspaceRisk(Risk):
@@ -78,17 +80,25 @@ def minimise_over(
     if not len(start):
         return Minimum(risk.evaluate(origin), Certificate(0.0, "KKT residual", tolerance), 0)
     problem = ScaledProblem(_restrict(risk, origin, basis), Terms(len(start)), (), start)
-    progress = Progress(tolerance, max_iter=100)
+    params, n_iter = start, 0
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        params = Newton().run(problem, start, progress).params
-        certificate = assess(problem, Iterate(params), tolerance).certificate
-        point = risk.evaluate(origin + basis @ params)
-    if not (certificate.holds or min(certificate, 1.0) * abs(point.value) <= slack):
-        raise ConvergenceError(
-            f"A restricted fit stopped after {progress.n_iter} iterations with the certificate "
-            f"{certificate!r}, above {tolerance:g}. Drop nearly collinear columns."
-        )
-    return Minimum(point, certificate, progress.n_iter)
+        # Short runs, since an infimum is approached for ever and only `slack` ends the approach.
+        for _ in range(MOST_RUNS):
+            progress = Progress(tolerance, max_iter=STEPS_A_RUN)
+            params, n_iter = (
+                Newton().run(problem, params, progress).params,
+                n_iter + progress.n_iter,
+            )
+            certificate = assess(problem, Iterate(params), tolerance).certificate
+            point = risk.evaluate(origin + basis @ params)
+            if certificate.holds or min(certificate, 1.0) * abs(point.value) <= slack:
+                return Minimum(point, certificate, n_iter)
+            if not progress.exhausted:
+                break
+    raise ConvergenceError(
+        f"A restricted fit stopped after {n_iter} iterations with the certificate "
+        f"{certificate!r}, above {tolerance:g}. Drop nearly collinear columns."
+    )
 
 
 def in_user_terms(jacobian: Array, directions: Array) -> Array:
