@@ -123,7 +123,9 @@ def test_one_against_one_margins_belong_to_a_pair(ax, iris):
     X, y = iris[0].iloc[:, 2:], iris[1]
     model = cc.SVM().fit(X, y)
     scores = drawn(cc.plots.decision_boundary(model, X, y, ax), "margin") @ model.coef_.T
-    assert abs(abs(scores + model.intercept_) - 1).min(axis=1).max() < 1e-9
+    on_margin = abs(abs(scores + model.intercept_) - 1) < 1e-9
+    assert on_margin.any(axis=1).all()
+    assert on_margin.any(axis=0).tolist() == [True, False, True]  # 0 and 2 never meet
 
 
 def test_functions_overlay_as_labelled_lines(ax):

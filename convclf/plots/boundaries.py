@@ -116,7 +116,7 @@ def decision_boundary(
         _draw_margins(ax, model, plane, grid, len(ticks))
     if not earlier:
         _frame(ax, plane)
-    legend(ax)
+    legend(ax, beside=len(ax.get_legend_handles_labels()[0]) > 5)
     return ax
 
 
@@ -222,12 +222,13 @@ def _draw_margins(ax: Axes, model: Any, plane: _Plane, grid: Array, size: int) -
     scores = final.decision_function(on_grid).reshape(size, size, -1)
     surfaces = [scores[..., 0]] if len(final.classes_) == 2 else []
     if len(final.classes_) > 2 and hasattr(final, "pairs_"):
-        # One against one: a pair's margins matter only where those two classes lead.
-        leaders = np.sort(np.argsort(scores)[..., -2:])
+        # One against one: a pair's margins matter only in its own two regions, if those meet.
+        winners = scores.argmax(axis=-1)
         planes = final.signed_distance(on_grid) * np.linalg.norm(final.coef_, axis=1)
         for pair, values in zip(final.pairs_, planes.T, strict=True):
-            elsewhere = (leaders != pd.Index(final.classes_).get_indexer(pair)).any(axis=-1)
-            surfaces.append(np.ma.array(values.reshape(size, size), mask=elsewhere))
+            first, second = (winners == k for k in pd.Index(final.classes_).get_indexer(pair))
+            if (ndimage.binary_dilation(first) & second).any():
+                surfaces.append(np.ma.array(values.reshape(size, size), mask=~(first | second)))
     pieces = [
         np.vstack([np.asarray(piece), [np.nan, np.nan]])
         for surface in surfaces

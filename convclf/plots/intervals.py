@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
@@ -65,11 +66,12 @@ def marginal_effects(effects: pd.DataFrame, ax: Axes | None = None, *, max_terms
 def _summary(given: Any) -> Summary:
     if isinstance(given, Summary):
         return given
+    if isinstance(given, Pipeline):
+        return _summary(given[-1])
     model = unwrap(given)[0]
-    # A search's own summary comes first, since it withholds intervals that its choice made wrong.
-    for each in given, model:
-        if hasattr(each, "summary") and len((summary := each.summary()).table):
-            return summary
+    if hasattr(model, "summary"):
+        # A search's own summary withholds the intervals that its choice made wrong.
+        return (given if hasattr(given, "summary") else model).summary()
     if hasattr(model, "fit"):
         check_is_fitted(model)
     if not hasattr(model, "coef_"):
