@@ -136,6 +136,7 @@ def test_whole_numbers_are_numbers_to_predict():
 
 
 @both
+@pytest.mark.filterwarnings("ignore:Dropped")
 def test_factors_and_missing_rows(kind):
     X, y = sample(90, 3)
     frame = pd.DataFrame(X, columns=list("abc")).assign(g=np.tile(list("uvw"), 30))

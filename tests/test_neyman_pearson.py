@@ -89,6 +89,7 @@ def test_weights_frames_labels_and_sparse_rows():
         model.fit(frame, names[y], weights + 0.5)
 
 
+@pytest.mark.filterwarnings("ignore:Dropped")
 def test_formula_and_missing_rows():
     X, y = gaussians(np.random.default_rng(0), 200, 100)
     frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=y)

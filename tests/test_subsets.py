@@ -163,6 +163,22 @@ def test_likelihoods_against_brute_force(kind, n_classes):
     assert pickle.loads(pickle.dumps(model)).predict_proba(X) == pytest.approx(direct)
 
 
+@pytest.mark.parametrize("kind", [cc.LeastSquares, cc.Logit])
+def test_the_choice_stays_exact_with_no_work_to_spare(kind, monkeypatch):
+    X, y = sample(6, 60, 10)
+    y = y if kind is cc.LeastSquares else y > 0
+    proved = cc.SubsetSelection(kind()).fit(X, y)
+    monkeypatch.setattr("convclf.selection.subset_search.SPARE_WORK", 1e-9)
+    for size in None, 2, 4, 7:
+        model = cc.SubsetSelection(kind(), size=size).fit(X, y)
+        assert proved.subsets_are_best_ and not model.subsets_are_best_
+        assert model.selected_ == proved.subsets_.terms[size or proved.size_]
+    monkeypatch.setattr("convclf.selection.subset_search.MOST_FITS", 12)
+    monkeypatch.setattr("convclf.selection.subset_search.MOST_EFFORT", 12)
+    with pytest.raises(ValueError, match="limit of work"):
+        model.fit(X, y)
+
+
 def test_criteria_match_statsmodels():
     X, y = sample(0)
     for ours, theirs, target in (cc.LeastSquares, sm.OLS, y), (cc.Probit, sm.Probit, y > 0):
@@ -301,6 +317,7 @@ def test_offsets_and_grouped_counts_against_statsmodels(method):
     assert list(model.subsets_.bic) == pytest.approx(list(expected))
 
 
+@pytest.mark.filterwarnings("ignore:Dropped")
 def test_missing_rows_are_dropped_once_for_all_subsets():
     frame, y = awkward_frame(0)
     frame.loc[:9, "total"] = np.nan

@@ -3,6 +3,7 @@
 Where no package does the job, the peer is the obvious route written by hand, and is labelled so.
 """
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -11,7 +12,6 @@ from scipy import optimize, special, stats
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -201,26 +201,32 @@ def bayesian(scale, seed):
 def neyman_pearson(scale, seed):
     X, y = logit_data(seed, 200_000 * scale, 50)
 
-    def by_hand(solver):
-        null_train, null_held = train_test_split(np.flatnonzero(y == 0), test_size=0.5)
-        train, held = train_test_split(np.flatnonzero(y == 1), test_size=0.25)
-        train = np.concatenate([null_train, train])
-        model = LogisticRegression(C=np.inf, solver=solver).fit(X[train], y[train])
-        scores = np.sort(model.decision_function(X[null_held]))
+    def split():
+        """The same rows as ours, so that the two fits have one objective."""
+        shuffled = np.random.RandomState(0).permutation(len(y))
+        null, other = shuffled[y[shuffled] == 0], shuffled[y[shuffled] == 1]
+        null_held, null_train = np.split(null, [round(len(null) / 2)])
+        other_held, other_train = np.split(other, [round(len(other) / 4)])
+        return np.sort(np.concatenate([null_train, other_train])), null_held, other_held
+
+    def by_hand(solver, tol):
+        train, null_held, other_held = split()
+        fit = LogisticRegression(C=np.inf, solver=solver, tol=tol).fit(X[train], y[train])
+        scores = np.sort(fit.decision_function(X[null_held]))
         threshold = scores[int(stats.binom.isf(0.05, len(scores), 0.95))]
-        return np.mean(model.decision_function(X[held]) > threshold)
+        return fit, np.mean(fit.decision_function(X[other_held]) > threshold)
 
     peers = [
-        Peer(f"by hand, scikit-learn {solver}", lambda _, solver=solver: by_hand(solver))
-        for solver in ("lbfgs", "newton-cholesky")
+        Peer(f"by hand, scikit-learn {name}", partial(by_hand, name), (1e-3, 1e-4, 1e-5, 1e-6))
+        for name in ("lbfgs", "newton-cholesky")
     ]
-    # Each side draws its own split, so their powers can agree only to within sampling error.
-    model = cc.NeymanPearson(cc.Logit())
-    power = model.fit(X, y).power_
+    train = split()[0]
+    problem = cc.Logit().problem(X[train], y[train])
     return Race(
         shape_of(X),
-        lambda: model.fit(X, y).power_,
+        lambda: cc.NeymanPearson(cc.Logit()).fit(X, y),
         peers,
-        lambda answer: 1 + max(abs(answer - power) - 15 / len(y) ** 0.5, 0),
+        lambda answer: problem.objective(answer[0].coef_, answer[0].intercept_),
         X.nbytes,
+        lambda model: (model.estimator_, model.power_),
     )

@@ -99,6 +99,7 @@ def _search(
     negligible: float,
     scale: float,
     cost: float,
+    fewest: int,
     window: float,
     effort: float,
     criteria: Array,
@@ -107,9 +108,10 @@ def _search(
 ) -> bool:
     """Minimise scale * log(residual) + cost * rank for each size; False if `effort` runs out.
 
-    `criteria` and `members` have an entry for each size. `margins` has a row (term, other) where
-    the first needs the second. With a `window`, only subsets that near the best of all count, and
-    `weights` sums exp(-excess / 2) over those with each term, and last over all.
+    `criteria` and `members` have an entry for each size, of which those from `fewest` are proved.
+    `margins` has a row (term, other) where the first needs the second. With a `window`, only
+    subsets that near the best of all count, and `weights` sums exp(-excess / 2) over those with
+    each term, and last over all.
     """
     n_terms, largest, n_responses = len(starts) - 1, len(criteria) - 1, len(root) - starts[-1]
     widths = starts[1:] - starts[:-1]
@@ -121,7 +123,7 @@ def _search(
     next_child, residual = np.zeros(n_terms + 1, np.int64), np.zeros(n_terms + 1)
     edges = np.zeros((n_terms + 1, n_terms + 1), dtype=np.int64)  # of the free terms' lines
     harm, present = np.zeros(n_terms), np.zeros(n_terms, dtype=np.bool_)
-    lowest = criteria[0]
+    lowest = criteria.min()
     for k in range(root.shape[0]):
         for row in range(root.shape[1]):
             lines[0, k, row] = root[k, row]
@@ -211,7 +213,7 @@ def _search(
         kept_rank = fixed_rank[depth] + (heights[depth, start - 1] if start else 0)
         # The child is worth a visit if its whole list leaves less than `bar`.
         bar = -np.inf
-        for size in range(fixed + child + 1, min(fixed + n_free - 1, largest) + 1):
+        for size in range(max(fixed + child + 1, fewest), min(fixed + n_free - 1, largest) + 1):
             goal = lowest + window if window else criteria[size]
             bar = max(bar, goal - cost * (kept_rank + step * (size - fixed - child)))
         # Among perfect fits every superset ties, so those ties are not followed.

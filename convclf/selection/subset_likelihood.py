@@ -27,7 +27,7 @@ MOST_REMEMBERED = 300  # parameters in all, past which fits are not kept as star
 class LikelihoodScorer(Scorer):
     """Each subset is a Newton fit that starts from a neighbour's."""
 
-    floor = 0.0  # the deviance of a perfect fit
+    floor = 0.0
 
     def __init__(self, problem: Problem, term_of: Array, margins: Array, criterion: str) -> None:
         super().__init__(problem, term_of, margins, criterion)

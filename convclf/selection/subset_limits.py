@@ -18,8 +18,8 @@ def _count_subsets(n_terms: int, largest: int) -> int:
     return sum(math.comb(n_terms, size) for size in range(min(largest, 20) + 1))
 
 
-def check_limits(scorer: Scorer, method: str, size: int | None, chooses: bool) -> None:
-    """`method` may also be "weigh". `chooses` says whether the criterion is to pick a size."""
+def check_limits(scorer: Scorer, method: str, size: int | None, need: str) -> None:
+    """`need` is what the search must prove, as for `exact`."""
     is_linear, n_terms, n_columns = (
         isinstance(scorer, SquaresScorer),
         len(scorer.widths),
@@ -32,7 +32,7 @@ def check_limits(scorer: Scorer, method: str, size: int | None, chooses: bool) -
             "nothing to select."
         )
     is_saturated = n_columns + 1 - scorer.smallest >= scorer.n_rows
-    if is_saturated and (chooses or method == "backward"):
+    if is_saturated and (need in ("criterion", "inclusion") or method == "backward"):
         raise ValueError(
             f"{n_columns:,} columns can fit {scorer.n_rows:g} rows exactly, so "
             "AIC and BIC would choose a perfect fit, and backward selection has nowhere to start. "
@@ -44,7 +44,7 @@ def check_limits(scorer: Scorer, method: str, size: int | None, chooses: bool) -
             f"X has {n_columns:,} columns, and the limit for tall or sparse data is "
             f"{MOST_COLUMNS:,}. Screen them first, or use a Lasso penalty."
         )
-    if method == "weigh" and n_terms > MOST_WEIGHED_TERMS[is_linear]:
+    if need == "inclusion" and n_terms > MOST_WEIGHED_TERMS[is_linear]:
         raise ValueError(
             f"Inclusion probabilities sum over every subset, so for {model} the limit is "
             f"{MOST_WEIGHED_TERMS[is_linear]} terms, but X has {n_terms:,}. Drop some."

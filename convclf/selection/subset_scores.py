@@ -31,6 +31,7 @@ class Scorer:
     """`term_of` numbers the term of each column of X. `varying` lists those that can be chosen."""
 
     n_scores: int
+    floor: float  # the deviance of a perfect fit
 
     def __init__(self, problem: Problem, term_of: Array, margins: Array, criterion: str) -> None:
         # Under a ridge, scaling neither drops collinear columns nor mixes them. It is never solved.

@@ -12,18 +12,19 @@ import numpy as np
 
 from ..arrays import Array
 from .subset_kernel import TIE, least_squares_search
-from .subset_likelihood import LikelihoodScorer
 from .subset_scores import Score, Scorer, Subset, toggled
 from .subset_squares import SquaresScorer
 
 # The weights that inclusion probabilities leave out sum to less than this.
 NEGLECTED_WEIGHT = 1e-6
-MOST_EFFORT = 3e10  # of the least-squares search, roughly in multiplications
+MOST_EFFORT = 2e10  # of the least-squares search, roughly in multiplications
 MOST_FITS = 50_000
+SPARE_WORK = 0.04  # the share of those limits that goes on sizes which were not asked for
 
 
 class Found(NamedTuple):
     best: dict[int, tuple[Subset, Score]]  # by size
+    is_proved: bool = False  # that each is the best of its size
     inclusion: Array | None = None  # by term
 
 
@@ -56,71 +57,101 @@ def stepwise(scorer: Scorer, forward: bool, last_size: int) -> Found:
     return Found(best)
 
 
-def exact(scorer: Scorer, largest: int, weigh: bool = False) -> Found:
-    """With `weigh`, the aim is the inclusion probabilities, and only the best of all is exact."""
-    window = 2 * (len(scorer.terms) * math.log(2) - math.log(NEGLECTED_WEIGHT)) if weigh else 0.0
+class Aim(NamedTuple):
+    """The best of each size from `fewest` up, or else all within `window` of the best of all."""
+
+    fewest: int = 0
+    window: float = 0.0
+
+
+def exact(scorer: Scorer, largest: int, need: str) -> Found:
+    """`need` is "every" size, the "largest" size, the lowest "criterion", or "inclusion".
+
+    Sizes that are not needed are proved too if that takes little work. Where many terms matter
+    about equally it does not, although the size that is needed may still be easy.
+    """
+    search: _Squares | _Likelihood
     if isinstance(scorer, SquaresScorer):
-        return _least_squares(scorer, largest, window)
-    assert isinstance(scorer, LikelihoodScorer)
-    return _BranchAndBound(scorer, largest, window).run()
+        search = _Squares(scorer, largest)
+    else:
+        search = _Likelihood(scorer, largest)
+    if need in ("largest", "criterion") and search.run(Aim(), SPARE_WORK):
+        return Found(search.best, True)
+    aims = {
+        "every": Aim(),
+        "largest": Aim(fewest=largest),
+        "criterion": Aim(window=2 * TIE),
+        "inclusion": Aim(window=2 * math.log(2 ** len(scorer.terms) / NEGLECTED_WEIGHT)),
+    }
+    if not search.run(aims[need], 1.0):
+        raise ValueError(
+            "The exact search reached its limit of work, because very many subsets fit about "
+            "equally well. Give a small size, drop columns, or use method='forward' or 'backward'."
+        )
+    return Found(search.best, need == "every", search.inclusion() if need == "inclusion" else None)
 
 
-def _too_hard() -> ValueError:
-    return ValueError(
-        "The exact search reached its limit of work, because very many subsets fit about equally "
-        "well. Give a small size, drop columns, or use method='forward' or 'backward'."
-    )
+class _Squares:
+    """The arrays of the compiled search. A second run starts from the subsets of the first."""
+
+    def __init__(self, scorer: SquaresScorer, largest: int) -> None:
+        self.scorer, n_terms = scorer, len(scorer.terms)
+        self.criteria, self.weights = np.full(largest + 1, np.inf), np.zeros(n_terms + 1)
+        self.members = np.zeros((largest + 1, n_terms), dtype=bool)
+        if not scorer.smallest:
+            self.criteria[0], self.weights[-1] = scorer.score(()).deviance - scorer.constant, 1.0
+
+    def run(self, aim: Aim, work: float) -> bool:
+        scorer = self.scorer
+        root, response, unexplained = scorer.data
+        lines = np.ascontiguousarray(np.hstack([root[:, np.concatenate(scorer.terms)], response]).T)
+        starts, margins = np.cumsum([0, *scorer.widths]), np.ascontiguousarray(scorer.margins)
+        numbers = unexplained, scorer.least_residual, scorer.negligible, scorer.scale, scorer.cost
+        return least_squares_search(
+            *(lines, starts, margins, *map(float, numbers), *aim, work * MOST_EFFORT),
+            *(self.criteria, self.members, self.weights),
+            steps=2.0 ** min(len(scorer.terms), 30) * lines.size,
+        )
+
+    @property
+    def best(self) -> dict[int, tuple[Subset, Score]]:
+        scorer, best = self.scorer, {}
+        for size in np.flatnonzero(np.isfinite(self.criteria)).tolist():
+            subset = tuple(np.flatnonzero(self.members[size]).tolist())
+            rank = scorer.rank(subset)
+            deviance = self.criteria[size] - scorer.cost * rank + scorer.constant
+            best[size] = subset, Score(deviance, rank)
+        return best
+
+    def inclusion(self) -> Array:
+        return self.weights[:-1] / self.weights[-1]
 
 
-def _least_squares(scorer: SquaresScorer, largest: int, window: float) -> Found:
-    root, response, unexplained = scorer.data
-    n_terms = len(scorer.terms)
-    criteria, members = np.full(largest + 1, np.inf), np.zeros((largest + 1, n_terms), dtype=bool)
-    weights = np.zeros(n_terms + 1)
-    if not scorer.smallest:
-        criteria[0], weights[-1] = scorer.score(()).deviance - scorer.constant, 1.0
-    lines = np.ascontiguousarray(np.hstack([root[:, np.concatenate(scorer.terms)], response]).T)
-    starts, margins = np.cumsum([0, *scorer.widths]), np.ascontiguousarray(scorer.margins)
-    numbers = unexplained, scorer.least_residual, scorer.negligible, scorer.scale, scorer.cost
-    finished = least_squares_search(
-        *(lines, starts, margins, *map(float, numbers), window, MOST_EFFORT),
-        *(criteria, members, weights),
-        steps=2.0 ** min(n_terms, 30) * lines.size,
-    )
-    if not finished:
-        raise _too_hard()
-    best = {}
-    for size in np.flatnonzero(np.isfinite(criteria)).tolist():
-        subset = tuple(np.flatnonzero(members[size]).tolist())
-        rank = scorer.rank(subset)
-        best[size] = subset, Score(criteria[size] - scorer.cost * rank + scorer.constant, rank)
-    return Found(best, weights[:-1] / weights[-1] if window else None)
-
-
-class _BranchAndBound:
+class _Likelihood:
     """A node is some fixed terms and some free ones; no subset of it has a lower deviance."""
 
-    def __init__(self, scorer: LikelihoodScorer, largest: int, window: float) -> None:
-        self.scorer, self.largest, self.window = scorer, largest, window
+    def __init__(self, scorer: Scorer, largest: int) -> None:
+        self.scorer, self.largest = scorer, largest
         self.best: dict[int, tuple[Subset, Score]] = {}
         self.criteria = [math.inf] * (largest + 1)
         self.seen: dict[Subset, float] = {}
-
-    def run(self) -> Found:
-        scorer, everything = self.scorer, self.scorer.everything
         # A forward pass gives good subsets to beat, and an order with the most useful terms first.
-        order: list[int] = []
-        for subset, _ in stepwise(scorer, True, self.largest).best.values():
+        self.order: list[int] = []
+        for subset, _ in stepwise(scorer, True, largest).best.values():
             self._deviance(subset, None)
-            order += [term for term in subset if term not in order]
-        order += [term for term in everything if term not in order]
-        self._visit([], order, scorer.floor, None)
-        if not self.window:
-            return Found(self.best)
-        lowest, totals = min(self.criteria), np.zeros(len(everything) + 1)
+            self.order += [term for term in subset if term not in self.order]
+        self.order += [term for term in scorer.everything if term not in self.order]
+
+    def run(self, aim: Aim, work: float) -> bool:
+        self.aim, self.most_fits = aim, work * MOST_FITS
+        self._visit([], self.order, self.scorer.floor, None)
+        return len(self.seen) <= self.most_fits
+
+    def inclusion(self) -> Array:
+        lowest, totals = min(self.criteria), np.zeros(len(self.order) + 1)
         for subset, value in self.seen.items():
             totals[[*subset, -1]] += math.exp((lowest - value) / 2)
-        return Found(self.best, totals[:-1] / totals[-1])
+        return totals[:-1] / totals[-1]
 
     def _deviance(self, terms: Iterable[int], near: Subset | None) -> float:
         """Fit a subset, and record it."""
@@ -132,8 +163,6 @@ class _BranchAndBound:
         value = self.seen[subset] = (
             score.deviance + scorer.cost * score.rank if is_valid else np.inf
         )
-        if len(self.seen) > MOST_FITS:
-            raise _too_hard()
         if is_valid:
             is_earlier = size in self.best and subset[::-1] < self.best[size][0][::-1]
             if value < self.criteria[size] + (TIE if is_earlier else -TIE):
@@ -147,16 +176,17 @@ class _BranchAndBound:
         widths = sorted(scorer.widths[t] if scorer.is_independent else 1 for t in free)
         # Among perfect fits every superset ties, so those ties are not followed.
         slack = TIE if bound > scorer.floor else -TIE
-        overall, counts = min(self.criteria) + self.window, []
-        for count in range(min(len(free), self.largest - len(fixed)) + 1):
-            goal = overall if self.window else self.criteria[len(fixed) + count]
+        overall, counts = min(self.criteria) + self.aim.window, []
+        fewest = max(self.aim.fewest - len(fixed), 0)
+        for count in range(fewest, min(len(free), self.largest - len(fixed)) + 1):
+            goal = overall if self.aim.window else self.criteria[len(fixed) + count]
             if bound + scorer.cost * (rank + sum(widths[:count])) < goal + slack:
                 counts.append(count)
         return counts
 
     def _visit(self, fixed: list[int], free: list[int], bound: float, near: Subset | None) -> None:
         counts = self._open_sizes(fixed, free, bound)
-        if not counts:
+        if not counts or len(self.seen) > self.most_fits:
             return
         if counts == [0] or not free:
             self._deviance(fixed, near)

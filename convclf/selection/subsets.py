@@ -47,6 +47,7 @@ class _Search(NamedTuple):
     inputs: Inputs
     data: Observations
     table: pd.DataFrame
+    is_proved: bool
     inclusion: Array
 
 
@@ -91,15 +92,15 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
                 raise ValueError(f"size must be None or a whole number from 0, but it is {size!r}.")
 
-    def _search(self, inputs: Inputs, method: str, size: int | None, chooses: bool) -> _Search:
-        """A search that goes no further than `size`."""
+    def _search(self, inputs: Inputs, method: str, size: int | None, need: str) -> _Search:
+        """A search that goes no further than `size`. `need` is as for `exact`."""
         problem = self.estimator.problem(inputs)
-        columns, criterion = problem.data.columns, "bic" if method == "weigh" else self.criterion
+        columns, criterion = problem.data.columns, "bic" if need == "inclusion" else self.criterion
         labels = list(columns.members)
         kind = SquaresScorer if problem.loss.quadratic else LikelihoodScorer
         with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
             scorer = kind(problem, term_numbers(columns), margins(columns), criterion)
-            check_limits(scorer, method, size, chooses)
+            check_limits(scorer, method, size, need)
             n_terms = len(scorer.terms)
             if method == "backward":
                 found = stepwise(scorer, False, size or 0)
@@ -108,7 +109,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
                 if method == "forward":
                     found = stepwise(scorer, True, largest)
                 else:
-                    found = exact(scorer, largest, weigh=method == "weigh")
+                    found = exact(scorer, largest, need)
         sizes = sorted(found.best)
         subsets, scores = (
             zip(*(found.best[size] for size in sizes), strict=True) if sizes else ((), ())
@@ -127,7 +128,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
         if found.inclusion is not None:
             inclusion[scorer.varying] = found.inclusion
         frame = pd.DataFrame(table, index=pd.Index(sizes, name="size"))
-        return _Search(inputs, problem.data, frame, inclusion)
+        return _Search(inputs, problem.data, frame, found.is_proved, inclusion)
 
     def _gather(self, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any) -> Inputs:
         options = {"formula": self.estimator.formula, "missing": self.estimator.missing}
@@ -172,6 +173,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             selected_=chosen,
             size_=size,
             subsets_=table,
+            subsets_are_best_=search.is_proved,
             coef_=coef,
             **{name: getattr(estimator, name) for name in shared if hasattr(estimator, name)},
         )
@@ -188,9 +190,8 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
     ) -> Self:
         self._check([] if self.size is None else [self.size])
         inputs = self._gather(X, y, sample_weight, offset, trials)
-        return self._keep(
-            self._search(inputs, self.method, self.size, self.size is None), self.size
-        )
+        need = "criterion" if self.size is None else "largest"
+        return self._keep(self._search(inputs, self.method, self.size, need), self.size)
 
     def fit_sizes(
         self,
@@ -210,7 +211,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
         self._check(wanted)
         last = (min if self.method == "backward" else max)(wanted, default=None)
         inputs = self._gather(X, y, sample_weight, offset, trials)
-        search, fits = self._search(inputs, self.method, last, False), {}
+        search, fits = self._search(inputs, self.method, last, "every"), {}
         for size in search.table.index.tolist():
             with suppress(SeparationError):
                 if sizes is None or size in wanted:
@@ -229,7 +230,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
         """Each term's share of the weights exp(-BIC / 2), over all subsets. It needs no fit."""
         self._check([])
         search = self._search(
-            self._gather(X, y, sample_weight, offset, trials), "weigh", None, True
+            self._gather(X, y, sample_weight, offset, trials), "best", None, "inclusion"
         )
         # BIC approximates the evidence around a finite fit, so the likeliest subset must have one.
         labels = clone(self).set_params(criterion="bic")._keep(search, None).terms_
