@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special, stats
 from sklearn.datasets import load_digits, load_iris
 from sklearn.mixture import GaussianMixture
-from sklearn.naive_bayes import CategoricalNB
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
 from sklearn.neighbors import KernelDensity
 
 import convclf as cc
@@ -223,6 +223,17 @@ def test_naive_bayes_mixes_three_kinds_of_column():
         cc.NaiveBayes({"weight": "kernel"}).fit(frame, labels)
 
 
+@pytest.mark.filterwarnings("ignore::convclf.inputs.DroppedRowsWarning")
+def test_naive_bayes_learns_levels_from_the_rows_in_use():
+    frame = pd.DataFrame({"colour": ["red", None, "red", "blue", "pink", "blue", "red"]})
+    frame["tall"] = pd.array([True, True, False, False, None, False, True], dtype="boolean")
+    labels, whole = np.array([0, 0, 0, 1, 1, 1, 1]), frame.dropna()
+    model = cc.NaiveBayes(missing="drop").fit(frame, labels)
+    assert model.kinds_ == {"colour": "categorical", "tall": "categorical"}
+    assert_allclose(model.tables_["colour"][["blue", "red"]], [[1 / 4, 3 / 4], [3 / 5, 2 / 5]])
+    assert_allclose(model.decision_function(whole[:1]), np.log(1.5 * 0.4 / 0.75 * 0.4 / 0.5))
+
+
 def test_naive_bayes_on_a_factor_with_many_levels():
     rng = np.random.default_rng(5)
     codes, labels = rng.integers(0, 300, (10_000, 2)), rng.integers(0, 2, 10_000)
@@ -234,8 +245,10 @@ def test_naive_bayes_on_a_factor_with_many_levels():
 @pytest.mark.filterwarnings("ignore::convclf.errors.AliasedColumnsWarning")
 def test_a_column_without_spread_in_one_class_does_not_overrule_the_rest():
     pixels, digits = load_digits(return_X_y=True)
-    model = cc.NaiveBayes().fit(pixels[::2], digits[::2])
-    assert model.score(pixels[1::2], digits[1::2]) > 0.88
+    model, peer = (each.fit(pixels[::2], digits[::2]) for each in (cc.NaiveBayes(), GaussianNB()))
+    assert model.score(pixels[1::2], digits[1::2]) > peer.score(pixels[1::2], digits[1::2]) + 0.05
+    flat = np.array([[2.0], [2], [2], [5], [6], [7]])
+    assert_allclose(model.fit(flat, S_LABELS).variances_[:, 0], [flat.var() / 4, 1])
 
 
 def test_silverman_bandwidth_matches_the_rule_on_copied_rows():

@@ -14,7 +14,6 @@ from scipy import special
 from ..arrays import Array, Matrix
 from ..columns import counted
 from ..errors import AliasedColumnsWarning
-from ..losses import Loss
 from ..observations import Observations
 from ..responses import read_priors
 from ..threads import serial_blas
@@ -26,13 +25,11 @@ class BayesRule(Classifier, Estimator):
     """`priors` is a sequence, a dict by label, or None for the classes' shares of the rows."""
 
     priors: Any
-    missing: str
     priors_: Array
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """y and the weights may name columns of X."""
-        options = {"missing": self.missing} | self._reading()
-        data = Observations.read(X, y, Loss(), sample_weight, **options)
+        data = self._observe(X, y, sample_weight)
         if data.offset is not None:
             raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
         codes, classes = labels_of(data)
@@ -43,8 +40,7 @@ class BayesRule(Classifier, Estimator):
         self._store(data.columns, classes_=classes, priors_=priors, **fitted)
         return self
 
-    def _reading(self) -> dict[str, Any]:
-        """Further keywords for `Observations.read`."""
+    def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         raise NotImplementedError
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:

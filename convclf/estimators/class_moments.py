@@ -31,12 +31,12 @@ def class_moments(design: Design, data: Observations, counts: Array, *, full: bo
     origins = design.rows(_first_rows(codes, len(counts))).toarray()
 
     def work(block: Block, part: Array, weights: Array) -> tuple[Array, Array]:
-        values = block.toarray()
+        values = np.ascontiguousarray(block.toarray())
         sums = np.zeros(origins.shape)
         squares = np.zeros((*origins.shape, width) if full else origins.shape)
         for code in np.flatnonzero(np.bincount(part)):
             rows = np.flatnonzero(part == code)
-            own, own_weights = Block(values[rows]), weights[rows]
+            own, own_weights = Block(values.take(rows, axis=0)), weights.take(rows)
             own.values -= origins[code]
             sums[code] = own.transpose_dot(own_weights)
             squares[code] = own.gram(own_weights) if full else own.squares(own_weights)

@@ -16,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ..arrays import Array, Matrix
 from ..columns import listing
 from ..design import Scaling
+from ..losses import Loss
 from ..observations import Observations
 from ..threads import map_shares
 from .bayes_rule import BayesRule, warn_of_dropped
@@ -51,9 +52,10 @@ class DensityClassifier(BayesRule):
         self.formula = formula
         self.missing = missing
 
-    def _reading(self) -> dict[str, Any]:
+    def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # With a column for every level, a density that measures distance treats levels alike.
-        return {"formula": self.formula, "shrinks": lambda term: True}
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        return Observations.read(X, y, Loss(), sample_weight, shrinks=lambda term: True, **options)
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         _refuse_sparse(data.values)

@@ -67,7 +67,7 @@ class KNN(Classifier, Estimator):
         values, ks = self._read(X), list(ks)
         shares = np.empty((len(ks), values.shape[0], len(self.classes_)))
         for number, rows, votes, _ in self._polls(values, ks, measure=False):
-            shares[number, rows] = votes / votes.sum(axis=1, keepdims=True)
+            shares[number, rows] = (votes / votes.sum(axis=0)).T
         return shares
 
     def predict_for(self, X: Any, ks: Iterable[int]) -> Array:
@@ -75,34 +75,34 @@ class KNN(Classifier, Estimator):
         values, ks = self._read(X), list(ks)
         winners, seniority = np.empty((len(ks), values.shape[0]), dtype=np.intp), None
         for number, rows, votes, remoteness in self._polls(values, ks, measure=True):
-            leading = votes >= votes.max(axis=1, keepdims=True) * (1 - 1e-12)
+            leading = votes >= votes.max(axis=0) * (1 - 1e-12)
             lowest, highest = (np.where(leading, bound, np.inf) for bound in remoteness)
-            leading &= lowest <= highest.min(axis=1, keepdims=True)
-            if seniority is None and np.count_nonzero(leading) > len(leading):
-                seniority = self._seniority()
-            winners[number, rows] = (leading * (1 if seniority is None else seniority)).argmax(1)
+            leading &= lowest <= highest.min(axis=0)
+            if seniority is None and np.count_nonzero(leading) > len(rows):
+                seniority = self._seniority()[:, None]
+            winners[number, rows] = (leading * (1 if seniority is None else seniority)).argmax(0)
         return self.classes_.take(winners)
 
     def _polls(
         self, values: Matrix, ks: list[int], *, measure: bool
     ) -> Iterator[tuple[int, Array, Array, tuple[Array, ...]]]:
-        """For each k's position and each batch: the rows, each class's votes, and, if `measure`,
-        bounds on the total distance to its voters."""
+        """For each batch and each k: k's position, the rows, a row of votes for each class, and,
+        if `measure`, bounds on the total distance to the class's voters."""
         n_classes, total = len(self.classes_), self._search.weights.sum()
         for near in self._search.around(values, max((_check_k(k, total) for k in ks), default=1)):
             n_rows, weights = len(near.rows), self._search.weights[near.points]
-            cells = (n_classes * np.arange(n_rows)[:, None] + self._codes[near.points]).ravel()
+            cells = (np.arange(n_rows) + self._codes[near.points] * np.intp(n_rows)).ravel()
 
             def by_class(amounts: Array, cells: Array = cells, n_rows: int = n_rows) -> Array:
                 sums = np.bincount(cells, amounts.ravel(), n_rows * n_classes)
-                return sums.reshape(n_rows, n_classes)
+                return sums.reshape(n_classes, n_rows)
 
             for number, k in enumerate(ks if n_rows else ()):
                 lower, upper = near.edge(k)
                 nearer = weights * (near.distances < lower)
                 votes = by_class(nearer)
                 shared = by_class(weights * (near.distances <= upper) - nearer)
-                shared *= ((k - votes.sum(axis=1)) / shared.sum(axis=1))[:, None]
+                shared *= (k - votes.sum(axis=0)) / shared.sum(axis=0)
                 remoteness: tuple[Array, ...] = ()
                 if measure:
                     least = by_class(nearer * near.distances) + shared * lower

@@ -1,7 +1,6 @@
 """Naive Bayes: within a class the columns are independent, and each has its own kind of density.
 
 Every default is in proportion to the column that it serves, so no prediction depends on units.
-A factor arrives as a full set of dummies, from which its codes are read back.
 """
 
 from collections.abc import Mapping
@@ -15,10 +14,13 @@ from ..arrays import Array, Matrix
 from ..columns import Columns, listing
 from ..design import Block, Design, Scaling
 from ..design.variables import BOOLEAN, recode
+from ..inputs import Inputs
+from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
 from .bayes_rule import BayesRule, check_counts, warn_of_dropped
 from .class_moments import class_moments, labels_of, without_rounding
+from .factor_codes import with_factor_codes
 from .kernel_density import KernelSum, silverman_bandwidth
 
 KINDS = "gaussian", "categorical", "kernel"
@@ -62,14 +64,15 @@ class NaiveBayes(BayesRule):
         tags.input_tags.sparse = True
         return tags
 
-    def _reading(self) -> dict[str, Any]:
-        return {"all_levels": True, "may_be_sparse": True}
+    def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
+        inputs = Inputs.gather(X, y, sample_weight, missing=self.missing)
+        return Observations.read(with_factor_codes(inputs), None, Loss())
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         smoothing = check_number("smoothing", self.smoothing)
         columns, deviation = data.columns, data.moments.deviation
         kinds = _read_kinds(self.kinds, data)
-        constant = [name for name in kinds if not deviation[columns.members[name]].any()]
+        constant = columns.labels(np.flatnonzero(deviation == 0))
         warn_of_dropped(constant, "constant")
         for name in constant:
             del kinds[name]
@@ -101,17 +104,20 @@ class NaiveBayes(BayesRule):
     def _bandwidth_of(self, name: Any, columns: Columns) -> float | None:
         given = self.bandwidth
         if isinstance(given, Mapping):
-            given = _by_variable(given, columns).get(name)
+            given = _by_name(given, columns).get(name)
         return None if given is None else check_number("bandwidth", given, strict=True)
 
     def _log_densities(self, values: Matrix) -> Array:
         logs = self._gaussian_logs(values)
         for name, table in self.tables_.items():
-            codes = _codes(values, self._columns, name, tuple(table.columns))
+            codes = _column(values, self._columns, name)
+            if self._columns.variables[name] is None:
+                codes = recode(pd.Series(codes, name=name), tuple(table.columns))
             with np.errstate(divide="ignore"):
-                logs += np.log(table.to_numpy().T).take(codes, axis=0)
+                logs += np.log(table.to_numpy().T).take(codes.astype(np.intp), axis=0)
         for name, kernels in self._kernels.items():
-            places, position = np.unique(_numbers(values, self._columns, name), return_inverse=True)
+            numbers = _column(values, self._columns, name).astype(np.float64)
+            places, position = np.unique(numbers, return_inverse=True)
             scores = np.column_stack([each.score_samples(places[:, None]) for each in kernels])
             logs += (scores - scores.max(axis=1, keepdims=True))[position]
         return logs
@@ -132,10 +138,9 @@ class NaiveBayes(BayesRule):
         return _chosen(values, self._gaussian).map(work, width=2 * len(self._gaussian))
 
 
-def _by_variable(given: Mapping[Any, Any], columns: Columns) -> dict[Any, Any]:
-    """`given`, whose keys are names or positions among the user's variables, keyed by name."""
-    variables = Columns(len(columns.variables), columns.names and tuple(columns.variables))
-    return {variables.labels([variables.position(key)])[0]: given[key] for key in given}
+def _by_name(given: Mapping[Any, Any], columns: Columns) -> dict[Any, Any]:
+    """`given`, whose keys are names or positions, keyed by name."""
+    return {columns.labels([columns.position(key)])[0]: given[key] for key in given}
 
 
 def _read_kinds(given: Any, data: Observations) -> dict[Any, str]:
@@ -147,7 +152,7 @@ def _read_kinds(given: Any, data: Observations) -> dict[Any, str]:
     if isinstance(given, str):
         asked = dict.fromkeys(numeric, given)
     elif given is None or isinstance(given, Mapping):
-        asked = _by_variable(given or {}, data.columns)
+        asked = _by_name(given or {}, data.columns)
     elif np.shape(given) == (len(variables),):
         asked = dict(zip(variables, given, strict=True))
     else:
@@ -194,32 +199,23 @@ def _means_and_variances(
     return means, np.where(variances > 0, variances, assumed)
 
 
-def _numbers(values: Matrix, columns: Columns, name: Any) -> Array:
+def _column(values: Matrix, columns: Columns, name: Any) -> Array:
     """A numeric variable's values, or a factor's codes."""
-    members = columns.members[name]
-    part = values[:, members[0] : members[-1] + 1]
-    if columns.variables[name] not in (None, BOOLEAN) or len(members) > 1:
-        return part @ np.arange(len(members), dtype=np.float64)
-    return (part.toarray() if sparse.issparse(part) else part)[:, 0].astype(np.float64)
-
-
-def _codes(values: Matrix, columns: Columns, name: Any, levels: tuple[Any, ...]) -> Array:
-    numbers = _numbers(values, columns, name)
-    if columns.variables[name] is None:
-        return recode(pd.Series(numbers, name=name), levels)
-    return numbers.astype(np.intp)
+    (position,) = columns.members[name]
+    return values[:, [position]].toarray()[:, 0] if sparse.issparse(values) else values[:, position]
 
 
 def _fit_table(data: Observations, name: Any, smoothing: float) -> pd.DataFrame:
     """The probability of each level, in a row for each class."""
     (labels, classes), levels = labels_of(data), data.columns.variables[name]
-    numbers = _numbers(data.values, data.columns, name)
+    codes = _column(data.values, data.columns, name)
     if levels is None:
-        codes, levels = pd.factorize(numbers, sort=True)
-    else:
-        codes = numbers.astype(np.intp)
-    cells = np.bincount(codes * len(classes) + labels, data.weights, len(levels) * len(classes))
-    table = cells.reshape(len(levels), len(classes)) + smoothing
+        codes, levels = pd.factorize(codes, sort=True)
+    cells = codes.astype(np.intp)
+    cells *= len(classes)
+    cells += labels
+    table = np.bincount(cells, data.weights, len(levels) * len(classes)) + smoothing
+    table = table.reshape(len(levels), len(classes))
     index = pd.Index(levels, tupleize_cols=False)
     return pd.DataFrame((table / table.sum(axis=0)).T, index=classes, columns=index)
 
@@ -227,9 +223,9 @@ def _fit_table(data: Observations, name: Any, smoothing: float) -> pd.DataFrame:
 def _fit_kernels(
     data: Observations, name: Any, bandwidth: float | None, deviations: Array
 ) -> list[KernelSum]:
-    labels, numbers, kernels = labels_of(data)[0], _numbers(data.values, data.columns, name), []
+    labels, numbers, kernels = labels_of(data)[0], _column(data.values, data.columns, name), []
     for code, deviation in enumerate(deviations):
-        points, weights = numbers[labels == code], data.weights[labels == code]
+        points, weights = numbers[labels == code].astype(np.float64), data.weights[labels == code]
         width = bandwidth or silverman_bandwidth(points, weights, deviation)
         kernels.append(KernelSum(points[:, None], weights, width))
     return kernels

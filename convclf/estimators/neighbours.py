@@ -18,12 +18,14 @@ from ..arrays import Array, Matrix
 from ..threads import serial_blas, worker_count
 
 EPSILON = np.finfo(np.float64).eps
-LEAF_SIZE = 48
 BATCH_ENTRIES = 4_000_000
 
 
 class Neighbourhoods(NamedTuple):
-    """For the queries at `rows`: candidates, nearest first."""
+    """For the queries at `rows`: a column of candidates apiece, nearest first.
+
+    That way round, sums over a query's few candidates run along whole rows of memory.
+    """
 
     rows: Array
     points: Array
@@ -32,10 +34,10 @@ class Neighbourhoods(NamedTuple):
     rounding: Array  # the error in a distance that comes from storing the query
 
     def edge(self, count: float) -> tuple[Array, Array]:
-        """The range of distances that tie with that of the `count`-th nearest row, as columns."""
-        short = (self.reached[:, :-1] < count * (1 - 1e-12)).sum(axis=1, keepdims=True)
-        distance = np.take_along_axis(self.distances, short, axis=1)
-        tolerance = self.rounding[:, None] + 1e-12 * distance
+        """The range of distances that tie with that of the `count`-th nearest row."""
+        short = (self.reached[:-1] < count * (1 - 1e-12)).sum(axis=0)
+        distance = self.distances[short, np.arange(len(short))]
+        tolerance = self.rounding + 1e-12 * distance
         return distance - tolerance, distance + tolerance
 
 
@@ -52,9 +54,10 @@ class NeighbourSearch:
             with serial_blas():
                 self.axes = np.linalg.eigh(placed.T @ placed)[1][:, ::-1].copy()
                 placed = placed @ self.axes
+            leaf_size = max(6 * n_columns - 8, 12)  # less is pruned with more columns
             # Stored in the tree's own order, the rows of a leaf lie together in memory.
-            self.order = KDTree(placed, LEAF_SIZE, balanced_tree=False).indices
-            self.index = KDTree(placed[self.order], LEAF_SIZE, balanced_tree=False)
+            self.order = KDTree(placed, leaf_size, balanced_tree=False).indices
+            self.index = KDTree(placed[self.order], leaf_size, balanced_tree=False)
         else:
             self.index = NearestNeighbors(algorithm="brute").fit(placed)
 
@@ -114,7 +117,11 @@ class NeighbourSearch:
                 rows = pending[start : start + height]
                 near, settled = self._search(queries[rows], rows, size, count)
                 unsettled.append(rows[~settled])
-                yield near if settled.all() else Neighbourhoods(*(part[settled] for part in near))
+                yield (
+                    near
+                    if settled.all()
+                    else Neighbourhoods(*(part[..., settled] for part in near))
+                )
             pending, size = np.concatenate(unsettled), 3 * size
 
     def _search(
@@ -126,17 +133,20 @@ class NeighbourSearch:
         placed = self._place(queries)
         found = self._candidates(placed, size)
         distances = self._distances(queries, found)
-        order = distances.argsort(axis=1)
-        found, distances = (np.take_along_axis(each, order, axis=1) for each in (found, distances))
+        muddled = np.unique(np.nonzero(distances[:, 1:] < distances[:, :-1])[0])
+        order = distances[muddled].argsort(axis=1)
+        for each in found, distances:
+            each[muddled] = np.take_along_axis(each[muddled], order, axis=1)
+        found, distances = found.T.copy(), distances.T.copy()
         rounding = 4 * EPSILON * _lengths(queries, self.factors)
-        near = Neighbourhoods(rows, found, distances, self.weights[found].cumsum(axis=1), rounding)
+        near = Neighbourhoods(rows, found, distances, self.weights[found].cumsum(axis=0), rounding)
         if size == len(self.weights):
             return near, np.ones(len(rows), dtype=bool)
-        limit = near.edge(count)[1][:, 0]
+        limit = near.edge(count)[1]
         # The library's error in a squared distance. Brute force expands the square, which costs it.
         extent = _lengths(placed, np.ones(len(self.factors))) + limit
         error = 8 * EPSILON * extent * (extent if self.axes is None else limit)
-        return near, distances[:, -1] ** 2 > limit**2 + error * np.sqrt(len(self.factors))
+        return near, distances[-1] ** 2 > limit**2 + error * np.sqrt(len(self.factors))
 
 
 def _lengths(rows: Matrix, factors: Array) -> Array:

@@ -153,7 +153,7 @@ class _Search:
         width = data.columns.count
         self.center, self.precision = np.zeros(width), np.ones(width)
         # Small data can afford to score every plane that a pass visits.
-        self.n_pockets = int(np.clip(5_000_000 // max(self.cost, 10 * width), 2, len(rows)))
+        self.n_pockets = int(np.clip(5_000_000 // max(self.cost, 10 * width), 8, len(rows)))
         self.candidates: list[Array] = []
 
     def run(self, start: Array) -> dict[str, Any]:
@@ -202,6 +202,8 @@ class _Search:
                 return True
             if mistakes < fewest:
                 fewest, record = mistakes, self.passes
+            if 1000 * mistakes < len(self.signs):  # so near the end, the count is mostly noise
+                patience = max(patience, 30)
         return False
 
     def _standardise(self) -> None:
@@ -226,7 +228,9 @@ class _Search:
         return find_separation(Problem(self.values, self.signs, Logistic())).kind == "complete"
 
     def _best_plane(self) -> Array:
-        planes = np.vstack([*self.candidates, self.plane])
+        visited = np.vstack([*self.candidates, self.plane])
+        # On noisy rows each visited plane is off the mark, and their average is often far better.
+        planes = np.vstack([visited[len(visited) // 2 :].mean(axis=0), visited])
 
         def work(block: Block, signs: Array, weights: Array) -> tuple[Array]:
             scores = block.dot(planes[:, :-1].T) + planes[:, -1]

@@ -11,20 +11,6 @@ from ..arrays import Array, Matrix
 from ..jit import Kernel
 
 
-def _dense_score(row: Array, plane: Array) -> float:
-    # Four running sums let the processor overlap the additions.
-    first = second = third = fourth = 0.0
-    whole = len(row) // 4 * 4
-    for j in range(0, whole, 4):
-        first += plane[np.uint64(j)] * row[np.uint64(j)]
-        second += plane[np.uint64(j + 1)] * row[np.uint64(j + 1)]
-        third += plane[np.uint64(j + 2)] * row[np.uint64(j + 2)]
-        fourth += plane[np.uint64(j + 3)] * row[np.uint64(j + 3)]
-    for j in range(whole, len(row)):
-        first += plane[j] * row[j]
-    return (first + second) + (third + fourth)
-
-
 def _make_passes(
     values: Array,
     starts: Array,
@@ -47,18 +33,27 @@ def _make_passes(
     """
     is_sparse, last = len(starts) > 0, len(plane) - 1
     longest = np.full(len(pockets), -1)
-    run = mistakes = 0
+    whole, run, mistakes = last // 4 * 4, 0, 0
     for number in range(most_passes):
         mistakes = 0
         for place in range(len(order)):
-            i = order[place]
+            # Unsigned indices need no test for wrapping, and a view of the row would be refcounted.
+            i = line = np.uint64(order[place])
+            begin, end = 0, last
+            first = second = third = fourth = 0.0  # four sums let the additions overlap
             if is_sparse:
-                row, score = values[0, starts[i] : starts[i + 1]], 0.0
-                for k in range(len(row)):
-                    score += plane[np.uint64(indices[starts[i] + k])] * row[k]
+                line, begin, end = np.uint64(0), starts[i], starts[order[place] + 1]
+                for k in range(begin, end):
+                    first += plane[np.uint64(indices[np.uint64(k)])] * values[0, np.uint64(k)]
             else:
-                row = values[i]
-                score = _dense_score(row, plane)
+                for k in range(0, whole, 4):
+                    first += plane[np.uint64(k)] * values[i, np.uint64(k)]
+                    second += plane[np.uint64(k + 1)] * values[i, np.uint64(k + 1)]
+                    third += plane[np.uint64(k + 2)] * values[i, np.uint64(k + 2)]
+                    fourth += plane[np.uint64(k + 3)] * values[i, np.uint64(k + 3)]
+                for k in range(whole, last):
+                    first += plane[np.uint64(k)] * values[i, np.uint64(k)]
+            score = (first + second) + (third + fourth)
             # A row within rounding of the plane could fall on either side when it is predicted.
             shortfall = 1e-14 * (abs(plane[last]) + rate) - signs[i] * (score + plane[last])
             if shortfall < 0:
@@ -72,14 +67,14 @@ def _make_passes(
             copies = weights[i]
             if copies > 1:  # only the copies that are still misclassified in their turn
                 gain = 1.0
-                for k in range(len(row)):
-                    j = indices[starts[i] + k] if is_sparse else k
-                    gain += (row[k] - center[j]) ** 2 * precision[j]
+                for k in range(begin, end):
+                    j = np.uint64(indices[k] if is_sparse else k)
+                    gain += (values[line, np.uint64(k)] - center[j]) ** 2 * precision[j]
                 copies = min(copies, np.floor(shortfall / (rate * gain)) + 1)
             step, moved = rate * copies * signs[i], 0.0
-            for k in range(len(row)):
-                j = indices[starts[i] + k] if is_sparse else k
-                change = step * (row[k] - center[j]) * precision[j]
+            for k in range(begin, end):
+                j = np.uint64(indices[k] if is_sparse else k)
+                change = step * (values[line, np.uint64(k)] - center[j]) * precision[j]
                 plane[j] += change
                 moved += change * center[j]
             plane[last] += step - moved
@@ -91,7 +86,7 @@ def _make_passes(
     return most_passes, mistakes
 
 
-_passes = Kernel(_make_passes, _dense_score)
+_passes = Kernel(_make_passes)
 
 
 def make_passes(values: Matrix, *arguments: object, steps: float) -> tuple[int, int]:

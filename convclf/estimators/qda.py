@@ -13,6 +13,7 @@ from scipy import linalg, sparse
 from ..arrays import Array, Matrix
 from ..columns import listing
 from ..design import Block, Design, Scaling, independent_columns
+from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
 from .bayes_rule import BayesRule, check_counts, warn_of_dropped
@@ -57,9 +58,12 @@ class QDA(BayesRule):
         tags.input_tags.sparse = True
         return tags
 
-    def _reading(self) -> dict[str, Any]:
+    def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # Shrinkage would favour a level that had no column.
-        return {"formula": self.formula, "shrinks": lambda term: self.shrinkage != 0}
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        return Observations.read(
+            X, y, Loss(), sample_weight, shrinks=lambda term: self.shrinkage != 0, **options
+        )
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         shrinkage = check_number("shrinkage", self.shrinkage, 0, 1)

@@ -1,0 +1,48 @@
+"""Reading a DataFrame with one column for each variable: a factor becomes its codes, not dummies.
+
+This suits a model that only counts levels, whose cost then does not grow with their number.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Array
+from ..columns import Columns
+from ..design.reading import numeric_values
+from ..design.variables import as_numbers, learn, recode
+from ..inputs import Inputs
+from ..responses import read_weights
+
+
+@dataclass(frozen=True, eq=False)
+class CodeEncoding:
+    """Stands in for an `Encoding`, so that new rows are read as the training rows were."""
+
+    variables: dict[Any, tuple[Any, ...] | None]
+
+    def encode(self, frame: pd.DataFrame) -> Array:
+        parts = [
+            as_numbers(frame[name], None) if levels is None else recode(frame[name], levels)
+            for name, levels in self.variables.items()
+        ]
+        return np.stack(parts).T
+
+
+def with_factor_codes(inputs: Inputs) -> Inputs:
+    """`inputs` with X as a matrix, and columns whose `variables` give the meaning of each code."""
+    frame = inputs.X
+    if not isinstance(frame, pd.DataFrame) or numeric_values(frame) is not None:
+        return inputs
+    weights = read_weights(inputs.weights, len(frame))
+    rows = None if weights.all() else np.flatnonzero(weights)
+    used, count = frame if rows is None else frame.take(rows), weights.sum()
+    read = {name: learn(column, count, rows) for name, column in used.items()}
+    values = np.stack([variable.values for variable in read.values()]).T
+    if rows is not None:  # rows of weight zero keep their places, for the sake of row numbers
+        values = values[np.searchsorted(rows, np.arange(len(frame))).clip(max=len(rows) - 1)]
+    variables = {name: variable.levels for name, variable in read.items()}
+    columns = Columns(len(read), tuple(read), None, variables, CodeEncoding(variables))
+    return replace(inputs, X=values, columns=columns)
