@@ -101,18 +101,19 @@ def test_ordered_errors_match_a_numerical_sandwich(link):
 
     model, levels = MODELS[f"ordered {link}"]
     X, y, _ = simulate(levels)
-    X, peer = X - X.mean(axis=0), OrderedModel(y, X - X.mean(axis=0), distr=link)
+    X = (X - X.mean(axis=0)) / X.std(axis=0)  # so that one step suits every difference
+    peer = OrderedModel(y, X, distr=link)
 
     def by_row(flat):
         cuts = flat[: levels - 1]
         return peer.loglikeobs(np.r_[flat[levels - 1 :], cuts[0], np.log(np.diff(cuts))])
 
     def scores(flat):
-        return approx_fprime(flat, by_row, 1e-4, centered=True)
+        return approx_fprime(flat, by_row, 5e-4, centered=True)
 
     table = model().fit(X, y).summary().table
     flat = table["coef"].to_numpy()
-    bread = np.linalg.inv(-approx_fprime(flat, lambda b: scores(b).sum(0), 1e-4, centered=True))
+    bread = np.linalg.inv(-approx_fprime(flat, lambda b: scores(b).sum(0), 5e-4, centered=True))
     assert table.index[0] == "0|1"
     assert_allclose(table["se"], np.sqrt(np.diag(bread)), rtol=1e-6)
     sandwich = np.linalg.norm(scores(flat) @ bread, axis=0)

@@ -43,7 +43,7 @@ class Clusters(NamedTuple):
                 f"Every row is in the cluster {listing(labels)}. Clustered errors need at least "
                 "two clusters, and are reliable only with many."
             )
-        return cls(codes, labels)
+        return cls(codes.astype(np.min_scalar_type(-len(labels))), labels)  # quicker to sort
 
 
 def check_kind(kind: Any, is_clustered: bool) -> None:

@@ -52,6 +52,8 @@ def _notes(estimates: Estimates, marks: dict[int, str]) -> list[str]:
     if covariance is not None and covariance.root.any():
         by_t = f"; t with {covariance.df:,.10g} degrees of freedom" * (covariance.df < math.inf)
         notes.append(f"Standard errors: {covariance.description}{by_t}.")
+    if classes is not None and estimates.loss.quadratic and estimates.width == 1:
+        notes.append("The likelihood is that of normal errors, and not comparable with a logit's.")
     if estimates.runaway is not None:
         notes.append(estimates.runaway.description)
     if "aliased" in marks.values():
