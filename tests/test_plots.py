@@ -66,8 +66,8 @@ def rendered(ax):
 
 def test_matplotlib_loads_late_and_its_absence_names_the_extra():
     code = (
-        "import sys, convclf as cc; assert 'matplotlib' not in sys.modules; "
-        "sys.modules['matplotlib'] = None; cc.plots"
+        "import sys, convclf.plots; assert 'matplotlib' not in sys.modules; "
+        "sys.modules['matplotlib'] = None; convclf.plots.convergence"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "convclf[plot]" in result.stderr.splitlines()[-1]

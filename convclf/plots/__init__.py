@@ -5,30 +5,18 @@ them is first used; `canvas` holds what they share.
 """
 
 from importlib.util import find_spec
+from typing import Any
 
-if find_spec("matplotlib") is None:
-    raise ModuleNotFoundError(
-        'Plots need matplotlib. Install the plot extra: pip install "convclf[plot]"',
-        name="matplotlib",
-    )
+import lazy_loader
 
-from .boundaries import decision_boundary
-from .discriminants import discriminant_coordinates
-from .intervals import coefficients, marginal_effects
-from .iterates import root_iterates
-from .paths import coefficient_path
-from .separation import separating_direction
-from .solvers import convergence
-from .tuning import cross_validation
+_load, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-__all__ = [
-    "coefficient_path",
-    "coefficients",
-    "convergence",
-    "cross_validation",
-    "decision_boundary",
-    "discriminant_coordinates",
-    "marginal_effects",
-    "root_iterates",
-    "separating_direction",
-]
+
+def __getattr__(name: str) -> Any:
+    # Checked here, not on import, so that `from convclf import *` needs no matplotlib.
+    if name in __all__ and find_spec("matplotlib") is None:
+        raise ModuleNotFoundError(
+            'Plots need matplotlib. Install the plot extra: pip install "convclf[plot]"',
+            name="matplotlib",
+        )
+    return _load(name)

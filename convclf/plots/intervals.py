@@ -59,7 +59,7 @@ def marginal_effects(effects: pd.DataFrame, ax: Axes | None = None, *, max_terms
     rows = _rows(effects, "effect", {})
     ax = _forest(ax, rows, max_terms)
     detail = "with confidence interval" if rows.lower.notna().any() else "with no interval"
-    ax.set_xlabel(f"marginal effect on the prediction, {detail}")
+    ax.set_xlabel(f"marginal effect, {detail}")
     return ax
 
 

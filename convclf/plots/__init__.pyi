@@ -1,0 +1,9 @@
+from .boundaries import decision_boundary as decision_boundary
+from .discriminants import discriminant_coordinates as discriminant_coordinates
+from .intervals import coefficients as coefficients
+from .intervals import marginal_effects as marginal_effects
+from .iterates import root_iterates as root_iterates
+from .paths import coefficient_path as coefficient_path
+from .separation import separating_direction as separating_direction
+from .solvers import convergence as convergence
+from .tuning import cross_validation as cross_validation
