@@ -24,7 +24,7 @@ models = {
     "best single column, logit": cc.SubsetSelection(cc.Logit(), size=1),
     "PCR(1), then logit": make_pipeline(cc.PCR(1), cc.Logit()),
     "PLS(1), then logit": make_pipeline(cc.PLS(1), cc.Logit()),
-    "Neyman-Pearson, alpha 0.1": cc.NeymanPearson(cc.Logit(), alpha=0.1),
+    "Neyman-Pearson, 10%": cc.NeymanPearson(cc.Logit(), alpha=0.1),
     "linear probability": cc.LinearProbability(),
     "SVM": cc.SVM(),
     "max margin": cc.MaxMargin(),

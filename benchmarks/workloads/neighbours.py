@@ -42,8 +42,10 @@ def perceptron(scale, seed):
         def run(passes):
             return Perceptron(max_iter=passes, tol=None, shuffle=shuffle).fit(X, y)
 
-        name = "scikit-learn" + (", shuffled" if shuffle else "")
-        return Peer(name, run, [*range(1, 8), 9, 12, 16, 24, 40], uses_blas=False)
+        if shuffle:
+            return Peer("scikit-learn, shuffled", run, [4, 8, 12, 16, 24], uses_blas=False)
+        needed = cc.Perceptron().fit(X, y).n_iter_ - 1  # in the given order its updates are ours
+        return Peer("scikit-learn", run, [needed, 2 * needed], uses_blas=False)
 
     return Race(
         shape_of(X),

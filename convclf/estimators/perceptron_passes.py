@@ -68,15 +68,16 @@ def _make_passes(
             if copies > 1:  # only the copies that are still misclassified in their turn
                 gain = 1.0
                 for k in range(begin, end):
-                    j = np.uint64(indices[k] if is_sparse else k)
-                    gain += (values[line, np.uint64(k)] - center[j]) ** 2 * precision[j]
+                    column = np.uint64(indices[k] if is_sparse else k)
+                    centred = values[line, np.uint64(k)] - center[column]
+                    gain += centred * centred * precision[column]
                 copies = min(copies, np.floor(shortfall / (rate * gain)) + 1)
             step, moved = rate * copies * signs[i], 0.0
             for k in range(begin, end):
-                j = np.uint64(indices[k] if is_sparse else k)
-                change = step * (values[line, np.uint64(k)] - center[j]) * precision[j]
-                plane[j] += change
-                moved += change * center[j]
+                column = np.uint64(indices[k] if is_sparse else k)
+                change = step * (values[line, np.uint64(k)] - center[column]) * precision[column]
+                plane[column] += change
+                moved += change * center[column]
             plane[last] += step - moved
             updates[i] += copies
             mistakes += 1
