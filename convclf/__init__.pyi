@@ -13,6 +13,7 @@ from .degrees_of_freedom import ridge_df as ridge_df
 from .degrees_of_freedom import ridge_lambda as ridge_lambda
 from .errors import AliasedColumnsWarning as AliasedColumnsWarning
 from .errors import ConvergenceError as ConvergenceError
+from .errors import DroppedRowsWarning as DroppedRowsWarning
 from .errors import InfeasibleError as InfeasibleError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import SeparationError as SeparationError

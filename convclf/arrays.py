@@ -16,7 +16,7 @@ def cholesky(matrix: Array) -> Array:
 
     The damping is relative to each diagonal entry, so it does not depend on units.
     """
-    diagonal = np.abs(matrix.diagonal()) + 1e-100
+    diagonal = abs(matrix.diagonal()) + 1e-100
     for damping in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
         factor, failed = lapack.dpotrf(add_diagonal(matrix, damping * diagonal).T, overwrite_a=True)
         if not failed:

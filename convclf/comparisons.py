@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .errors import AliasedColumnsWarning, ConvergenceError
+from .inputs import Inputs
 from .losses import Logistic, Loss, Multinomial
 from .problem import Problem
 from .responses import has_two_classes
@@ -19,20 +20,20 @@ from .threads import serial_blas
 
 
 def check_separation(
-    X: Any, y: Any, loss: Loss | None = None, *, intercept: bool = True, sample_weight: Any = None
+    X: Any, y: Any = None, loss: Loss | None = None, *, intercept: bool = True, **data: Any
 ) -> Separation:
     """Decide exactly whether the unpenalised likelihood has a maximum.
 
-    `loss` is logistic or multinomial by default; pass `Ordinal()` for ordered levels.
+    `loss` is logistic or multinomial by default; pass `Ordinal()` for ordered levels. `data` holds
+    any of `sample_weight`, `trials`, `formula` and `missing`, as for a `Problem`.
     """
+    inputs = Inputs.gather(X, y, **data)
     if loss is None:
-        loss = Logistic() if has_two_classes(y, sample_weight) else Multinomial()
+        loss = Logistic() if has_two_classes(inputs.y, inputs.weights) else Multinomial()
     if not loss.is_likelihood:
         raise ValueError(f"Separation concerns likelihoods such as Logistic(), not {loss!r}.")
     with serial_blas():
-        return find_separation(
-            Problem(X, y, loss, intercept=intercept, sample_weight=sample_weight)
-        )
+        return find_separation(Problem(inputs, None, loss, intercept=intercept))
 
 
 def compare_solvers(

@@ -33,3 +33,7 @@ class ConvergenceError(RuntimeError):
 
 class AliasedColumnsWarning(UserWarning):
     """Constant or collinear columns were left out of the fit."""
+
+
+class DroppedRowsWarning(UserWarning):
+    """Rows with missing values were left out, as `missing="drop"` asks."""

@@ -21,11 +21,8 @@ from .design.formulas import Formula
 from .design.reading import check_frame, read_matrix
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed, missing_rows
+from .errors import DroppedRowsWarning
 from .responses import as_rows, check_index, read_numbers, read_weights
-
-
-class DroppedRowsWarning(UserWarning):
-    """Reports the rows that missing="drop" left out."""
 
 
 @dataclass(frozen=True, eq=False)

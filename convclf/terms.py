@@ -56,7 +56,7 @@ class Terms:
     def is_convex(self) -> bool:
         return all(q >= 1 for q in self.powers)
 
-    @property
+    @cached_property
     def is_smooth(self) -> bool:
         return self.bounds is None and self.group is None and all(q >= 2 for q in self.powers)
 

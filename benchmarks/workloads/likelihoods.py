@@ -29,9 +29,9 @@ def scikit_learn(X, y, solver, C=np.inf):
     return Peer(f"scikit-learn {solver}", run, TOLERANCES, coefficients)
 
 
-def glum(X, y, alpha=0.0):
+def glum(X, y, alpha=0.0, l1_ratio=0):
     def run(tol):
-        options = {"family": "binomial", "alpha": alpha, "l1_ratio": 0, "gradient_tol": tol}
+        options = {"family": "binomial", "alpha": alpha, "l1_ratio": l1_ratio, "gradient_tol": tol}
         return GeneralizedLinearRegressor(**options).fit(X, y)
 
     return Peer("glum", run, TOLERANCES, coefficients)

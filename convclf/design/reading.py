@@ -93,8 +93,10 @@ def _array_values(values: Array) -> Array:
 def check_finite(values: Matrix, columns: Columns, row_numbers: Array | None = None) -> None:
     """Name the first column with a NaN or an infinity, and the rows where it has them."""
     stored = values.data if sparse.issparse(values) else values
-    if np.isfinite(stored).all():
-        return
+    with np.errstate(over="ignore", invalid="ignore"):
+        # A sum is finite only if its terms are, and needs no array of flags as large as X.
+        if stored.dtype.kind != "f" or np.isfinite(stored.sum()) or np.isfinite(stored).all():
+            return
     if sparse.issparse(values):
         entries = values.tocoo()
         rows, positions = (index[~np.isfinite(entries.data)] for index in entries.coords)

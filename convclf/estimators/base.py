@@ -34,13 +34,16 @@ class Estimator(BaseEstimator):
 
     def _read(self, X: Any) -> Matrix:
         """The values of new rows. Columns are matched by name, if both sides have names."""
+        values = self._read_unchecked(X)
+        check_finite(values, self._columns)
+        return values
+
+    def _read_unchecked(self, X: Any) -> Matrix:
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
         fitted = self._columns
         if fitted.names is not None and isinstance(X, pd.DataFrame | pd.Series):
-            values = encode_frame(pd.DataFrame(X) if X.ndim == 1 else X, fitted)
-            check_finite(values, fitted)
-            return values
+            return encode_frame(pd.DataFrame(X) if X.ndim == 1 else X, fitted)
         if fitted.encoding is not None:
             raise ValueError(
                 f"This {type(self).__name__} encodes its columns by name, so X must be a DataFrame "
@@ -52,7 +55,6 @@ class Estimator(BaseEstimator):
                 f"X has {columns.count} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
-        check_finite(values, columns)
         return values
 
 

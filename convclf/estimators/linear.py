@@ -7,7 +7,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..columns import counted
-from ..design import Design
+from ..design import Design, check_finite
 from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
 from ..observations import Observations
@@ -113,9 +113,12 @@ class LinearModel(Estimator):
 
     def _linear(self, X: Any, offset: Any = None) -> Array:
         """offset + X @ coef, as a vector if there is one score."""
-        values = self._read(X)
+        values = self._read_unchecked(X)
         coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
-        scores = values @ coef if values.shape[0] < 10_000 else Design(values).dot(coef)
+        with np.errstate(invalid="ignore"):
+            scores = values @ coef if values.shape[0] < 10_000 else Design(values).dot(coef)
+        if not np.isfinite(scores).all():  # a NaN or infinity in X shows here, for no extra pass
+            check_finite(values, self._columns)
         if offset is None and not vars(self).get("_had_offset"):
             return scores
         frame = X if isinstance(X, pd.DataFrame) else None

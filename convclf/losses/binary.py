@@ -57,7 +57,8 @@ class Logistic(BinaryLikelihood):
         return weights / weights.sum() @ cp.logistic(-cp.multiply(target, scores)), []
 
     def probability(self, scores: Array) -> Array:
-        return special.expit(scores)
+        with np.errstate(over="ignore"):  # several times quicker than SciPy's expit
+            return 1 / (1 + np.exp(-scores))
 
     def quantile(self, probability: Any) -> Array:
         return special.logit(probability)

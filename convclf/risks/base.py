@@ -70,7 +70,7 @@ class Risk:
     def evaluate(self, params: Array, hessian: bool = False) -> Point:
         """One pass over the rows. The Hessian may be present even if it was not asked for."""
         point = self._latest
-        is_current = point is not None and (point.params == params).all()
+        is_current = point is not None and point.params.tobytes() == params.tobytes()
         by_pass = hessian and not self.loss.quadratic
         if point is None or not is_current or (by_pass and point.hessian is None):
             point = self._evaluate(params.copy(), by_pass)
@@ -121,10 +121,26 @@ class Risk:
         count = max(30 * self.size, n_rows // 32, 2000)
         if self.loss.quadratic or n_rows < 5 * count:
             return None
+        random = np.random.default_rng(0)
         # One row from each run of rows, so that data sorted by label are sampled evenly.
-        starts = np.arange(count) * n_rows // count
-        rows = starts + np.random.default_rng(0).integers(n_rows // count, size=count)
-        return self.on_rows(rows), float(self.shares[rows].sum())
+        rows = np.arange(count) * n_rows // count + random.integers(n_rows // count, size=count)
+        copies = np.ones(count)
+        if self.loss.is_likelihood:
+            # A rare class holds most of the information, so its rows are taken more often.
+            seen = np.bincount(self.codes[rows], minlength=self.codes.max() + 1)
+            for code in np.flatnonzero(seen < count / (8 * len(seen))):
+                members, others = np.flatnonzero(self.codes == code), self.codes[rows] != code
+                taken = members[:: max(1, 4 * len(seen) * len(members) // count)]
+                ratio = min(1.0, len(members) / len(taken) * count / n_rows)
+                rows = np.concatenate([rows[others], taken])
+                copies = np.concatenate([copies[others], np.full(len(taken), ratio)])
+        shares = self.shares[rows] * copies
+        return replace(self.on_rows(rows), shares=shares / shares.sum()), float(shares.sum())
+
+    @cached_property
+    def codes(self) -> Array:
+        """Each row's class, counted from 0."""
+        return (self.target > 0).view(np.int8) if self.target.dtype.kind == "f" else self.target
 
     def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
         """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""

@@ -39,6 +39,7 @@ def descend(
         # are nearly free, unless each pass over the rows is long.
         precision = progress.tolerance * (1e-5 if risk.pass_cost > 4e6 else 1e-8)
     is_tall = dense and risk.sample is not None
+    is_null_fit = start is None and not is_tall and risk.loss.is_likelihood and risk.n_scores == 1
     if start is None:
         start = _fit_sample(problem, minimise_model) if is_tall else problem.start
     point = risk.evaluate(start, hessian=dense and not is_tall)
@@ -49,11 +50,14 @@ def descend(
     # An unpenalised fit needs its last Hessian for standard errors, and it is cheaper in that pass.
     ends_on_hessian = is_tall and not problem.terms.penalised.any()
     patience = 0.1 if risk.size < 100 else 0.3
-    previous, n_hessians = np.inf, 1
+    previous, accuracy, n_hessians = np.inf, 1.0, 1
 
     for _ in range(MOST_STEPS):
         magnitude = problem.magnitude(objective)
-        accuracy = min(0.1, (previous / magnitude) ** 0.25)
+        # The model is solved as exactly as Newton's own error warrants, and no more than we need.
+        expected = previous / magnitude * max(accuracy**2, previous / magnitude)
+        needed = 0.0 if dense else 0.3 * np.sqrt(precision / (expected + 1e-300))
+        accuracy = min(0.1 if dense else 0.3, max((previous / magnitude) ** 0.25, needed))
         goal = minimise_model(problem, point, curvature, accuracy)
         step = goal - point.params
         measure = step @ (curvature @ step + problem.terms.l2 * step)
@@ -67,6 +71,11 @@ def descend(
         is_slow = measure > (1e-2 * magnitude if is_exact else patience * previous)
         is_last = ends_on_hessian and measure**2 <= precision * magnitude * previous < np.inf
         refresh = dense and (is_slow or is_last or not keeps_hessians or risk.loss.quadratic)
+        if is_null_fit and problem.terms.is_smooth and not problem.conditions:
+            # From the null fit Newton's step is least squares, and `measure` its R-squared. On
+            # Gaussian classes the optimum is that step divided by 1 - R-squared, as LDA's is.
+            goal = point.params + step / (1 - min(measure, 0.75))
+        is_null_fit = False
         found = _line_search(problem, point, objective, goal, refresh, persist=is_exact)
         if found is None and is_exact:
             break
@@ -127,9 +136,9 @@ def _line_search(
         trial = problem.risk.evaluate(params, hessian=hessian and length == 1)
         value = trial.value + problem.penalty(params)
         if value <= objective + 1e-4 * length * slope + rounding:
-            return problem.risk.evaluate(
-                params, hessian=hessian or (length < 1 and point.hessian is not None)
-            ), value
+            if length < 1 and (hessian or point.hessian is not None):
+                trial = problem.risk.evaluate(params, hessian=True)
+            return trial, value
         length *= 0.3
     return None
 

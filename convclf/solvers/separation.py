@@ -65,9 +65,7 @@ class RowInequalities:
         self.risk, self.free = risk.on_columns(columns), free[risk.positions(columns)]
         self.extra = np.zeros((0, free.sum())) if extra is None else extra[:, free]
         self.on_scores, self.on_cuts = contrasts(risk)
-        self.codes = (
-            (risk.target > 0).astype(np.intp) if risk.target.dtype.kind == "f" else risk.target
-        )
+        self.codes = risk.codes
         self.count = len(self.codes) * self.on_scores.shape[1]
         self.shape = self.count + len(self.extra), int(free.sum())
 
