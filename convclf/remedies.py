@@ -1,7 +1,7 @@
 """The remedies for separation side by side: what each fits, and how well it predicts."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from .firth import Firth
 from .losses.binary import BinaryLikelihood
 from .penalties import Bridge, Lasso, Penalty, Ridge
 from .problem import Problem
-from .selection.folds import make_folds, read_groups
+from .selection.folds import Split, make_folds, read_groups
 from .selection.held_out import evaluate, first_sentence, quiet_fits
 from .selection.reports import coefficient_label, named_coefficients
 from .selection.samples import Outcomes, Sample, take_rows
@@ -39,7 +39,7 @@ def compare_penalties(
 ) -> pd.DataFrame:
     """A row for each penalty: its fit to all rows, and its errors on the same held-out folds.
 
-    By default the penalties are none, ridge, lasso and bridge (q = 1.5) at lam = 1 / n, and Firth's.
+    The default penalties are none, ridge, lasso and bridge (q = 1.5) at lam = 1 / n, and Firth.
     A dict names the rows. `estimator` is `Logit()` unless another likelihood model is given.
     `deviance` is -2 times the loglikelihood. Where all rows or a fold's are separated, `reason`
     says so, and the likelihood's limit stands in for the fit.
@@ -94,9 +94,14 @@ def _read_penalties(penalties: Any, problem: Problem) -> tuple[list[Any], list[P
 
 
 def _cross_validate(
-    model: Any, candidates: list[Candidate], *data: Any
+    model: Any,
+    candidates: list[Candidate],
+    sample: Sample,
+    outcomes: Outcomes,
+    folds: Sequence[Split],
 ) -> Iterator[tuple[float, float, str]]:
     """Each candidate's error rate and log loss, and what went wrong in its folds."""
+    data = sample, outcomes, folds
     held_out = evaluate(model, candidates, *data, [ERROR, LOG_LOSS])
     for candidate, (error, log_loss), failures in zip(
         candidates, held_out.tally.mean, held_out.errors, strict=True

@@ -3,7 +3,7 @@
 A row goes whole to one side, with all the copies that its weight or its trials stand for.
 """
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -23,24 +23,24 @@ Split = tuple[Array, Array]
 
 @dataclass(frozen=True)
 class Partition(Sequence[Split]):
-    """Fold k holds out the `rows` whose label is k. Splits are made on demand, as there may be n."""
+    """Fold k holds out the `rows` whose label is k. There may be n, so none is stored."""
 
     rows: Array
     labels: Array
-    count: int
+    n_folds: int
 
     def __len__(self) -> int:
-        return self.count
+        return self.n_folds
 
     def __getitem__(self, number: Any) -> Any:
-        if number >= self.count:
+        if number >= self.n_folds:
             raise IndexError(number)
         held_out = self.labels == number
         return self.rows[~held_out], self.rows[held_out]
 
     @property
     def leaves_one_out(self) -> bool:
-        return self.count == np.count_nonzero(self.labels >= 0)
+        return self.n_folds == np.count_nonzero(self.labels >= 0)
 
 
 def read_groups(model: Any, sample: Sample, groups: Any) -> tuple[Sample, Array | None]:
@@ -121,13 +121,13 @@ def _partition(
 def _given_splits(splits: Any, n_rows: int, outcomes: Outcomes) -> list[Split]:
     every, folds = np.arange(n_rows), []
     is_used = np.isin(every, outcomes.rows)
-    for number, split in enumerate(splits):
-        if not (np.iterable(split) and len(split) == 2):
+    for number, pair in enumerate(splits):
+        if (len(pair) if isinstance(pair, Sized) else 0) != 2:
             raise ValueError(
                 "Each item of cv must be a pair (training rows, held-out rows). For a fold number "
                 "on each row, pass cv='loo' and give the numbers to fit as groups=."
             )
-        training, held_out = (every[np.asarray(part)] for part in split)
+        training, held_out = (every[np.asarray(part)] for part in pair)
         training, held_out = training[is_used[training]], held_out[is_used[held_out]]
         if len(held_out):
             _check_classes(outcomes.of_rows(training), number)

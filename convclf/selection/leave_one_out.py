@@ -20,6 +20,7 @@ from ..arrays import Array
 from ..design import Design, Scaling
 from ..estimators.lda import LDA
 from ..estimators.least_squares import LeastSquares, LinearProbability
+from ..losses import Discriminant
 from ..penalties import Ridge, column_weights
 from ..problem import Problem
 from ..progress import run_with_progress
@@ -51,7 +52,7 @@ def closed_form(
         return None
     own = getattr(model.penalty, "lam", 0.0)
     lams = np.array([candidate.get("penalty__lam", own) for candidate in candidates], dtype=float)
-    largest = configured(model, candidates[lams.argmax()])
+    largest = configured(model, candidates[int(lams.argmax())])
     problem = largest.problem(sample.X, sample.y, **sample.options)
     encoding = problem.data.columns.encoding
     if encoding is not None and any(source.state for source in encoding.levels):
@@ -112,7 +113,10 @@ class _Downdate:
         self.design = Design(data.values, Scaling(False, kept, mean[kept], scale))
         self.squares = self.total * (deviation[kept] / scale) ** 2
         self.is_wide = len(kept) >= len(self.weights)
-        self.is_discriminant = hasattr(problem, "priors")
+        # A column that is constant without some row changes the fold's scaling or its levels.
+        self.minds_constants = self.restandardises or data.columns.encoding is not None
+        self.reads_rows = self.minds_constants or not self.is_wide
+        self.is_discriminant = isinstance(problem.loss, Discriminant)
         self.is_accurate = bool(len(kept)) and not (self.is_wide and self.is_discriminant)
         if not self.is_accurate:
             return
@@ -139,9 +143,9 @@ class _Downdate:
             WORST_CONDITION * (self.values[0] + self.total * lams.min()) > self.values[-1]
         )
         size = len(self.values)
-        self.entries_a_row = max(size, len(lams)) * len(self.sums)
+        self.entries_a_row = max(size, len(lams), len(kept) * self.reads_rows) * len(self.sums)
         if self.restandardises or (self.weights != self.weights[0]).any():
-            self.entries_a_row = size * max(len(lams), size * self.restandardises) // 4 + 1
+            self.entries_a_row += size * max(len(lams), size * self.restandardises) // 4
 
     def _kernel(self, softness: Array) -> Array:
         return self.design.kernel(softness) * np.outer(self.roots, self.roots)
@@ -163,16 +167,20 @@ class _Downdate:
         """Each row's held-out scores at each lambda, and a mask of the rows that can be trusted."""
         weights, is_sound = self.weights[rows], np.ones(len(rows), dtype=bool)
         rest = self.total - weights
-        points = self.design.rows(rows).toarray()
         values, basis = self.values, self.basis
-        if self.restandardises or self.problem.data.columns.encoding is not None:
+        if self.reads_rows:
+            points = self.design.rows(rows).toarray()
+        if self.minds_constants:
             left = 1 - (weights * self.total / rest)[:, None] * points**2 / self.squares
             is_sound = left.min(axis=1) > LEAST_SLACK
         if self.restandardises:
             variances = np.maximum(left, LEAST_SLACK) * (self.total / rest)[:, None]
             values, basis = self._own_spectra(variances)
         if self.is_wide:
-            points = (rows[:, None] == np.arange(len(self.roots))) / self.roots
+            own = np.broadcast_to(basis, (len(rows), *basis.shape[-2:]))[np.arange(len(rows)), rows]
+            points = (own / self.roots[rows, None])[:, None]
+        else:
+            points = _times(points[:, None], basis)
         divisor = rest - len(self.sums) if self.is_discriminant else rest
         common = divisor[0] if (divisor == divisor[0]).all() else divisor[:, None, None]
         inverse = 1 / (values[..., None] + common * self.lams)
@@ -181,7 +189,6 @@ class _Downdate:
             """From (row, vector, column) in the eigenbasis, to (row, vector, lambda)."""
             return _times(first * second, inverse)
 
-        points = _times(points[:, None], basis)
         if self.is_discriminant:
             scores, slack = self._discriminants(rows, points - self.means @ basis, form, divisor)
             is_sound &= divisor > 0
@@ -209,7 +216,8 @@ class _Downdate:
         slack = 1 - form(removed, removed)
         distances = form(gaps, gaps) + form(gaps, removed) ** 2 / slack
         priors = np.tile(self.problem.priors if self.has_priors else self.counts, (len(rows), 1))
-        priors[own] -= 0.0 if self.has_priors else weights
+        if not self.has_priors:
+            priors[own] -= weights
         scores = np.log(priors)[:, :, None] - divisor[:, None, None] * distances / 2
         return scores.swapaxes(1, 2), slack
 

@@ -32,7 +32,7 @@ def score_reader(model: Any, classes: Array | None) -> Any:
     """A linear model whose X is its scores, so that its own rules turn them into predictions."""
     reader = copy.copy(model)
     reader.classes_ = classes
-    is_paired = isinstance(model, LDA) and np.shape(classes) == (2,)
+    is_paired = isinstance(model, LDA) and classes is not None and len(classes) == 2
     reader._scores = lambda scores, offset=None: np.diff(scores)[:, 0] if is_paired else scores
     return reader
 
@@ -72,8 +72,8 @@ def _from_one_search(model: KNN, values: list[Any], fold: Fold) -> Forecasts:
         def predict(X: Any) -> Array:
             return labels()[number]
 
-        one = copy.copy(model)
-        vars(one).update(predict_proba=predict_proba, predict=predict)
+        one: Any = copy.copy(model)
+        one.predict_proba, one.predict = predict_proba, predict
         return Forecast(one, X)
 
     return {k: polled(number) for number, k in enumerate(ks)}

@@ -1,8 +1,8 @@
 """All the candidates in one fold, with as much work shared between them as gives the same answer.
 
 Candidates that differ only in the parameter of a shortcut are served by one computation. The rest
-are refitted, as are those that a shortcut fails on, so that each failure has its owner. A pipeline's
-leading steps are fitted once for each of their own settings.
+are refitted, as are those that a shortcut fails on, so that each failure has its owner. A
+pipeline's leading steps are fitted once for each of their own settings.
 """
 
 from collections.abc import Callable, Iterator
