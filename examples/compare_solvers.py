@@ -29,7 +29,7 @@ for ax, (title, problem) in zip(axes, problems.items(), strict=True):
     bars = ax.barh(ran.index, 1000 * ran.seconds, color=colours, log=True)
     ax.bar_label(bars, [f" {row.status}, {row.certificate:.0e}" for row in ran.itertuples()])
     ax.set(title=f"{title}: status and certificate", xlabel="milliseconds")
-    ax.set_xlim(1, 10_000 * ran.seconds.max())
+    ax.set_xlim(1, 30_000 * ran.seconds.max())
 Path("figures").mkdir(exist_ok=True)
 figure.savefig("figures/compare_solvers.png", dpi=120)
 print("\nSaved figures/compare_solvers.png")

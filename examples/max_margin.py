@@ -41,7 +41,7 @@ for ax, model, rows, title in zip(
     cc.plots.decision_boundary(model, X[rows], species[rows], ax=ax)
     ax.set_title(title)
 axes[1].plot(*witness, "k*", markersize=14, label="in both convex hulls")
-axes[1].legend()
+axes[1].legend(loc="lower right", fontsize="small")
 Path("figures").mkdir(exist_ok=True)
 figure.savefig("figures/max_margin.png", dpi=120)
 print("\nSaved figures/max_margin.png")

@@ -57,7 +57,7 @@ right.set_xscale("symlog", linthresh=1)
 right.set(
     title="Finite fits (zeros not drawn)", xlabel="log odds of malignant per standard deviation"
 )
-right.legend()
+right.legend(loc="upper center", bbox_to_anchor=(0.4, -0.08), ncols=3)
 Path("figures").mkdir(exist_ok=True)
 figure.savefig("figures/perfect_separation.png", dpi=120)
 print("\nSaved figures/perfect_separation.png")
