@@ -19,9 +19,10 @@ class Solution:
     """Coefficients are in the user's units, so that the scores are `X @ coef + intercept`.
 
     `status` is "optimal", or "local" for a non-convex problem; the last iterate inside a
-    `ConvergenceError` is "uncertified". `duals` has a multiplier for each row under the margin
-    losses. `multipliers` has an entry for each constraint: positive where an upper limit binds,
-    negative where a lower one does, and None for a function.
+    `ConvergenceError` is "uncertified", and a separated likelihood's limit is "limit". `duals` has
+    a multiplier for each row under the margin losses. `multipliers` has an entry for each
+    constraint: positive where an upper limit binds, negative where a lower one does, and None for a
+    function.
     """
 
     coef: Array

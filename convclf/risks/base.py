@@ -74,7 +74,7 @@ class Risk:
         by_pass = hessian and not self.loss.quadratic
         if point is None or not is_current or (by_pass and point.hessian is None):
             point = self._evaluate(params.copy(), by_pass)
-        if hessian and point.hessian is None:
+        if hessian and self.loss.quadratic and point.hessian is None:
             copies = self.gram if self.n_scores == 1 else np.kron(self.gram, np.eye(self.n_scores))
             point = point._replace(hessian=copies)
         self._latest = point
