@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 import convclf as cc
-from convclf.solvers.path import lambda_grid, solve_path
+from convclf.solvers.path import lambda_grid
 
 from ..data import MissingInput, correlated, logit_data, public_file, shape_of
 from ..external import run_r
@@ -21,7 +21,6 @@ ADELIE = Path(__file__).parents[2] / ".venv-adelie"
 ADELIE_SCRIPT = """
 import sys, time
 import adelie, numpy as np
-from scipy import sparse
 
 tol, threads = float(sys.argv[1]), int(sys.argv[2])
 X, y, lams = np.asfortranarray(np.load("X.npy")), np.load("y.npy"), np.load("lams.npy")
@@ -61,7 +60,7 @@ def adelie(X, y, lams, threads):
     return Peer(f"adelie, n_threads={threads}", run, (1e-7, 1e-8, 1e-9, 1e-10), uses_blas=False)
 
 
-def glmnet(X, y, lams, thresholds=(1e-7, 1e-8, 1e-9, 1e-10, 1e-11), options=""):
+def glmnet(X, y, lams, thresholds=(1e-7, 1e-8, 1e-9, 1e-10, 1e-11)):
     n_classes = len(np.unique(y))
     setup, arrays = "library(glmnet); glmnet.control(fdev = 0, devmax = 1)", {"X": X}
     if sparse.issparse(X):
@@ -73,7 +72,7 @@ def glmnet(X, y, lams, thresholds=(1e-7, 1e-8, 1e-9, 1e-10, 1e-11), options=""):
         family, answer = "multinomial", "sapply(coef(fit), as.matrix)"
 
     def run(thresh):
-        call = f"glmnet(X, y, '{family}', lambda = lams, thresh = {thresh}, maxit = 1e7{options})"
+        call = f"glmnet(X, y, '{family}', lambda = lams, thresh = {thresh}, maxit = 1e7)"
         return run_r(call, answer, setup=setup, y=y, lams=lams, **arrays)
 
     def read(flat):
@@ -82,7 +81,7 @@ def glmnet(X, y, lams, thresholds=(1e-7, 1e-8, 1e-9, 1e-10, 1e-11), options=""):
             table = table.reshape(n_classes, -1, X.shape[1] + 1).transpose(1, 2, 0)
         return table[:, 1:], table[:, 0]
 
-    return Peer("glmnet" + options, run, thresholds, read, uses_blas=False)
+    return Peer("glmnet", run, thresholds, read, uses_blas=False)
 
 
 def path_race(X, y, peers, n_lams=100):
@@ -104,7 +103,7 @@ def path_race(X, y, peers, n_lams=100):
     size = X.data.nbytes + X.indices.nbytes if sparse.issparse(X) else X.nbytes
     return Race(
         shape_of(X),
-        lambda: solve_path(state(), n_lams=n_lams),
+        lambda: state().path(n_lams=n_lams),
         peers(lams),
         objectives,
         size,
@@ -113,7 +112,7 @@ def path_race(X, y, peers, n_lams=100):
 
 
 def dense_race(X, y):
-    return path_race(X, y, lambda s: [adelie(X, y, s, 1), adelie(X, y, s, 2), glmnet(X, y, s)])
+    return path_race(X, y, lambda s: [glmnet(X, y, s), adelie(X, y, s, 2), adelie(X, y, s, 1)])
 
 
 def wide_data(seed, n_rows, n_columns):
@@ -157,4 +156,5 @@ def spam(scale, seed):
 def digits(scale, seed):
     frame = pd.read_csv(public_file("zip_train.csv.gz"))
     X, y = frame.drop(columns="y").to_numpy(), frame["y"].to_numpy()
-    return path_race(X, y, lambda lams: [glmnet(X, y, lams)], n_lams=50)
+    # At its default, glmnet is already the slower by far, and short of the optimum.
+    return path_race(X, y, lambda lams: [glmnet(X, y, lams, [1e-7])], n_lams=50)

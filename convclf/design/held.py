@@ -136,6 +136,6 @@ class HeldColumns:
         stored = np.empty(size, np.uint32), np.empty(size, np.float32)
         scale, moments = scaling.scale[body], np.zeros((len(body), 2))
         given = matrix.indptr, matrix.indices, matrix.data, slots, np.sqrt(weights), 1 / scale
-        _weigh_columns(*given, starts.copy(), *stored, moments, steps=matrix.nnz)
+        _weigh_columns(*given, starts.copy(), *stored, moments, steps=20 * matrix.nnz)
         order, shifts = np.append(chosen[:first], body + scaling.ones), scaling.center[body] / scale
         return WeightedColumns(starts, *stored, moments[:, 0], moments[:, 1], shifts, order)

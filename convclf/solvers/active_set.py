@@ -162,6 +162,11 @@ class ActiveSet:
         goal = params.copy()
         model = goal, gradient, self.hessian, l1, self.limits
         promised, self.count = _kernel(
-            *model, self.factor, self.order, self.count, enough, steps=len(goal) ** 2 * 20
+            *model,
+            self.factor,
+            self.order,
+            self.count,
+            enough,
+            steps=len(goal) ** 2 * (10 + len(goal) / 4),
         )
         return promised, goal

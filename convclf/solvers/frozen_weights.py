@@ -3,7 +3,8 @@
 The Hessian is a sum of weights times fixed positive semidefinite matrices: one for each row, or in
 the multinomial for each row and pair of classes. So wherever no weight has fallen below `floor`
 times its frozen value, the true Hessian is at least `floor` times the frozen one. That lets an old
-Hessian certify a new point. Leaving light terms out keeps the bound true.
+Hessian certify a new point. Leaving out the lightest terms, at most the share `neglect` of the
+total, keeps the bound true.
 """
 
 from collections.abc import Sequence
@@ -16,18 +17,16 @@ from ..arrays import Array
 from ..design.held import HeldColumns
 from ..threads import map_shares
 
-# The share of the multinomial's curvature that may be left out.
-NEGLECTED = 0.02
 CHUNK_ENTRIES = 800_000
 
 
 class RowWeights:
     """One score a row. `curvature` is the loss's second derivative in it."""
 
-    def __init__(self, shares: Array, curvature: Array) -> None:
+    def __init__(self, shares: Array, curvature: Array, neglect: float) -> None:
         weights = shares * curvature
         # Rows that are fitted almost perfectly add nothing, yet would drag the floor down.
-        used = weights > 1e-6 * weights.sum() / len(weights)
+        used = weights > 1e-4 * neglect * weights.sum() / len(weights)
         self.weights = weights * used
         self.used: Any = slice(None) if used.all() else np.flatnonzero(used)
         self.inverse = 1 / curvature[self.used]
@@ -52,12 +51,14 @@ class PairWeights:
     Most rows are in doubt between few classes, so small probabilities are set to zero.
     """
 
-    def __init__(self, shares: Array, curvature: Array, centred: Array, n_entries: int) -> None:
+    def __init__(
+        self, shares: Array, curvature: Array, neglect: float, centred: Array, n_entries: int
+    ) -> None:
         by_class, self.shares, self.centred = np.ascontiguousarray(curvature.T), shares, centred
         exponents = np.maximum(np.frexp(by_class + 1e-300)[1].ravel() + 60, 0)
         mass = np.bincount(exponents, (shares * by_class * (1 - by_class)).ravel())
         n_rivals = by_class.size - len(shares) - np.cumsum(np.bincount(exponents))
-        spare = (np.cumsum(mass) <= NEGLECTED / 2 * mass.sum()) & (n_rivals > 5 * n_entries + 500)
+        spare = (np.cumsum(mass) <= neglect * mass.sum()) & (n_rivals > 5 * n_entries + 500)
         kept = exponents.reshape(by_class.shape) >= np.count_nonzero(spare)
         self.rows = np.flatnonzero(kept.sum(axis=0) > 1)
         self.probabilities = (by_class * kept)[:, self.rows]
@@ -69,7 +70,7 @@ class PairWeights:
     def drift(self, curvature: Array) -> tuple[float, float]:
         least = second = np.full(len(self.rows), np.inf)
         for now, frozen in zip(curvature.T, self.probabilities, strict=True):
-            ratios = np.where(frozen > 0, now[self.rows] / frozen, np.inf)
+            ratios = np.where(frozen > 0, now[self.rows] / (frozen + 1e-300), np.inf)
             least, second = np.minimum(least, ratios), np.minimum(second, np.maximum(least, ratios))
         return (least * second).min(initial=1.0), self._total(curvature.T) / self.total
 

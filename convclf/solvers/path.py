@@ -120,8 +120,12 @@ def solve_path(
         null = NullFit(problem)
         lams = null.grid(n_lams, ratio) if lams is None else _read_lams(lams)
         rising, place = np.unique(lams, return_inverse=True)
-        found = list(_fits(null, rising[::-1], tol, solver))[::-1]
-    fits, statement = [found[k] for k in place], null.unit.statement
+        falling = rising[::-1]
+        found, start = _by_continuation(null, falling[falling > 0], tol, solver)
+        if found:
+            _warn_of_aliasing(null.unit)
+        found += _one_by_one(null.unit, falling[len(found) :], tol, solver, start)
+    fits, statement = [found[-1 - k] for k in place], null.unit.statement
     positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
     starts = np.cumsum([0, *map(len, values)], dtype=np.int32)
     return Path(
@@ -147,23 +151,20 @@ def _read_lams(lams: Any) -> Array:
     return np.array([check_number("Each of lams", lam) for lam in given.tolist()])
 
 
-def _fits(null: NullFit, lams: Array, tolerance: float, solver: str | Solver) -> Iterator[Fit]:
-    """Continuation takes the lambdas that it can, and the rest are solved one by one."""
-    unit, count, start = null.unit, 0, None
+def _by_continuation(
+    null: NullFit, lams: Array, tolerance: float, solver: str | Solver
+) -> tuple[list[Fit], Array | None]:
+    """As many of the first fits as continuation can make, and the last one's parameters."""
+    unit, fits = null.unit, []
+    assert unit.penalty is not None
     # A user's own penalty need not be proportional to its lam.
-    is_proportional = all(type(p) in PROPORTIONAL for p in unit.penalty.summands())  # type: ignore[union-attr]
+    is_proportional = all(type(part) in PROPORTIONAL for part in unit.penalty.summands())
     if solver in ("auto", ProxNewton.name) and is_proportional and can_follow(unit.scaled):
         with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            steps = follow(
-                unit.scaled, lams[lams > 0], null.iterate.params, tolerance, Progress(tolerance)
-            )
-            for answer in steps:
-                count += 1
-                yield _to_user(unit.coordinates, answer, tolerance)
-        if count:
-            _warn_of_aliasing(unit)
-            start = answer.on_all_columns(unit.scaled.risk)
-    yield from _one_by_one(unit, lams[count:], tolerance, solver, start)
+            start = null.iterate.params
+            for answer in follow(unit.scaled, lams, start, tolerance, Progress(tolerance)):
+                fits.append(_to_user(unit.coordinates, answer, tolerance))
+    return fits, answer.on_all_columns(unit.scaled.risk) if fits else None
 
 
 def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:

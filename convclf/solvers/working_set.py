@@ -22,6 +22,7 @@ from .kept_models import GramModel, SparseModel
 
 MOST_STEPS = 100
 LARGEST_GRAM = 3000
+MOST_NEGLECT = 0.01
 # In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
 ENTRY_COST, STEP_COST = 12, 4e6
 
@@ -91,6 +92,7 @@ class WorkingSet:
             ENTRY_COST * (4 if held.design.is_sparse else 1) * (1 + problem.risk.n_scores / 2)
         )
         self.step_cost = STEP_COST + entry_cost * held.design.entries
+        self.neglect = MOST_NEGLECT
         self.spent = 0.0  # on steps that a new model might have saved
 
     def evaluate(self, params: Array) -> Evaluation:
@@ -112,33 +114,36 @@ class WorkingSet:
         ridge = self.terms.l2 @ (params * params) / 2 if self.has_ridge else 0.0
         return lam * (self.terms.l1 @ np.abs(params) + ridge)
 
-    def _rebuild(self, point: Evaluation, lam: float) -> None:
-        risk: Any = self.problem.risk
-        design, size = self.held.design, len(point.params)
+    def _choose_entries(self, point: Evaluation, lam: float) -> tuple[Array, int]:
+        """The parameters that move and some that soon may, and the number of the former."""
         urgency = self.thresholds(point.gradient)
         chosen = self.thresholds.always | (point.params != 0) | (urgency > lam)
         n_moving = int(np.count_nonzero(chosen))
         n_spare = n_moving // 6 + 16
-        if n_moving + n_spare > 0.8 * size:
-            chosen[:] = True
-        else:
-            idle = np.flatnonzero(~chosen)
-            chosen[idle[np.argpartition(-urgency[idle], n_spare)[:n_spare]]] = True
-        entries, terms, self.model = np.flatnonzero(chosen), self.terms, None
-        count, scaling = len(entries), design.scaling
+        if n_moving + n_spare > 0.8 * len(chosen):
+            return np.arange(len(chosen)), n_moving
+        idle = np.flatnonzero(~chosen)
+        chosen[idle[np.argpartition(-urgency[idle], n_spare)[:n_spare]]] = True
+        return np.flatnonzero(chosen), n_moving
+
+    def _rebuild(self, point: Evaluation, lam: float) -> None:
+        risk: Any = self.problem.risk
+        entries, n_moving = self._choose_entries(point, lam)
+        design, size, count = self.held.design, len(point.params), len(entries)
+        scaling, frozen = design.scaling, (risk.shares, point.curvature, self.neglect)
         may_sweep = design.is_sparse and scaling and scaling.mixed is None and risk.n_scores == 1
         # Past this point one factorisation costs more than a hundred sweeps.
         is_large = count > LARGEST_GRAM or count**2 > 4000 * design.entries / size
+        self.model = None  # so that two are never in memory at once
         if may_sweep and n_moving > CHEAP_HESSIAN and is_large:
-            rows = RowWeights(risk.shares, point.curvature)
-            self.model = SparseModel(self.held, rows, entries, terms, lam)
+            self.model = SparseModel(self.held, RowWeights(*frozen), entries, self.terms, lam)
         elif count <= min(LARGEST_GRAM, max(2 * point.slopes.size, CHEAP_HESSIAN)):
             weights = (
-                RowWeights(risk.shares, point.curvature)
+                RowWeights(*frozen)
                 if risk.n_scores == 1
-                else PairWeights(risk.shares, point.curvature, risk.centred[self.held.index], count)
+                else PairWeights(*frozen, risk.centred[self.held.index], count)
             )
-            self.model = GramModel(self.held, weights, entries, terms, lam, point.params)
+            self.model = GramModel(self.held, weights, entries, self.terms, lam, point.params)
         else:
             raise Stalled
         self.outside = np.ones(size)
@@ -156,7 +161,7 @@ class WorkingSet:
         return promised * stretch**2, goal
 
     def predict(self, recent: Sequence[Station], lam: float) -> Array:
-        """The secant misses parameters that join or leave, and a model, if there is one, adds them."""
+        """A secant misses the parameters that join or leave, which the model then finds."""
         guess, last = extrapolate(recent, lam), recent[-1].params
         crossed = (guess.params * last <= 0) & ~self.thresholds.always
         if self.model is None or (self.outside @ np.abs(guess.params)):
@@ -166,6 +171,7 @@ class WorkingSet:
     def solve(self, lam: float, point: Evaluation, tolerance: float) -> Solved:
         objective = point.value + self._penalty(point.params, lam)
         previous, is_fresh = np.inf, False
+        self.neglect = min(3 * self.neglect + 1e-18, MOST_NEGLECT)
         for _ in range(MOST_STEPS):
             if not (is_fresh or self._can_keep(point, lam)):
                 self._rebuild(point, lam)
@@ -183,16 +189,17 @@ class WorkingSet:
             if promised <= enough and floor > 0:
                 return Solved(point, objective, promised / floor / magnitude)
             if not is_fresh:
-                self.spent += self.step_cost
                 rate = promised / previous
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
-                if floor == 0 or remaining * self.step_cost > self.model.cost + self.step_cost * 2:
-                    self.spent = np.inf
+                is_slow = floor == 0 or (remaining - 2) * self.step_cost > self.model.cost
+                self.spent += np.inf if is_slow else self.step_cost
             found = self._search(point, objective, goal, lam)
-            if found is None and is_fresh:
+            if found is None and is_fresh and self.neglect < 1e-15:
                 break
-            if found is None:
+            if found is None or found[0].params is not goal:
                 self.spent = np.inf
+                # A new model that overshoots may have left out all that holds a rare column.
+                self.neglect *= 1e-3 if is_fresh else 1.0
             point, objective = found or (point, objective)
             previous, is_fresh = promised, False
             self.progress.record(point.value + self._penalty(point.params, 1.0))
@@ -214,7 +221,7 @@ class WorkingSet:
     ) -> tuple[Evaluation, float] | None:
         step = goal - point.params
         slope = point.gradient @ step + self._penalty(goal, lam) - (objective - point.value)
-        # Where every probability has saturated there is no curvature, and the step is absurdly long.
+        # Where every probability has saturated, the step is absurdly long.
         length = min(1.0, 30 * (1 + np.abs(point.params).max()) / (np.abs(step).max() + 1e-300))
         for _ in range(20):
             trial = self.evaluate(goal if length == 1 else point.params + length * step)
