@@ -26,7 +26,12 @@ def progress_bar(total: int, description: str) -> Any:
 
 
 def run_with_progress(
-    work: Callable[[Item], Iterable[Step]], items: Sequence[Item], n_steps: int, description: str
+    work: Callable[[Item], Iterable[Step]],
+    items: Sequence[Item],
+    n_steps: int,
+    description: str,
+    *,
+    in_parallel: bool = True,
 ) -> list[list[Step]]:
     """The `n_steps` steps that `work` yields for each item. Threads take items as they fall free.
 
@@ -36,7 +41,7 @@ def run_with_progress(
         return []
     results: list[list[Step]] = [[] for _ in items]
     waiting, stop, config = iter(range(len(items))), threading.Event(), get_config()
-    busy = [threading.Lock() for _ in range(min(worker_count(), len(items)))]
+    busy = [threading.Lock() for _ in range(min(worker_count() if in_parallel else 1, len(items)))]
     shared = threading.Lock()
 
     def next_position() -> int | None:

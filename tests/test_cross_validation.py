@@ -272,7 +272,12 @@ def test_scikit_learn_conventions():
     check_estimator(search, expected_failed_checks=waived)
 
 
-def test_threads_change_nothing(data):
+@pytest.fixture
+def threaded(monkeypatch):
+    monkeypatch.setattr("convclf.selection.held_out.FEWEST_PARALLEL_ENTRIES", 0)
+
+
+def test_threads_change_nothing(data, threaded):
     curves = []
     for count in 1, 2:
         with threadpool_limits(count):
@@ -295,7 +300,7 @@ def test_the_bar_shows_only_to_a_person(data, monkeypatch, module, is_terminal, 
 
 
 @pytest.mark.parametrize("count", [1, 2])
-def test_ctrl_c_stops_all_work_and_keeps_the_last_fit(data, count):
+def test_ctrl_c_stops_all_work_and_keeps_the_last_fit(data, count, threaded):
     search, calls = lasso().fit(*data), []
     curve = search.curve_
 

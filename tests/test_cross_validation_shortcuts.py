@@ -177,6 +177,15 @@ def test_leave_one_out_on_frames_equals_a_fold_for_each_row(formula, standardize
     np.testing.assert_allclose(quick.curve_, plain.curve_, rtol=1e-8)
 
 
+def test_standardised_leave_one_out_on_long_data(refits):
+    X, y, weights = simulate(250, 25, 0)
+    X[3, 4] = 500
+    search = cc.CrossValidated(cc.LeastSquares(cc.Ridge(0.5)), {}, "loo").fit(X, y, weights)
+    assert len(refits) == 1  # the outlier's row
+    expected = by_hand(search, X, y, LeaveOneOut(), weights)
+    np.testing.assert_allclose(search.curve_[["mean", "se"]], expected, rtol=1e-8)
+
+
 def test_leave_one_out_agrees_with_ridge_cv():
     X, y, _ = simulate(3000, 20, 0)
     lams = np.geomspace(10, 1e-4, 30)

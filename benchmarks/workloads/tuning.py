@@ -72,7 +72,7 @@ def neighbours(scale, seed):
     peer = Peer(
         "scikit-learn GridSearchCV",
         grid_search,
-        ["brute"],  # about three times as fast here as its default, a k-d tree
+        ["brute"],  # quicker here than its default, a k-d tree
         lambda search: 1 - search.cv_results_["mean_test_score"][::2],
         uses_blas=False,
     )
@@ -91,7 +91,7 @@ for label, n_rows, n_columns in ("tall", 20_000, 100), ("wide", 500, 5_000):
     def leave_one_out(scale, seed, n_rows=n_rows, n_columns=n_columns):
         rng = np.random.default_rng(seed)
         X, scores = correlated(rng, n_rows * scale, n_columns)
-        y, lams = scores() + rng.standard_normal(len(X)), np.geomspace(100, 1e-4, 100)
+        y, lams = scores() + 3 * rng.standard_normal(len(X)), np.geomspace(100, 1e-4, 100)
         model = cc.LeastSquares(cc.Ridge(), standardize=False)  # as RidgeCV has it
         peer = Peer(
             "scikit-learn RidgeCV",

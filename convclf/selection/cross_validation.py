@@ -12,7 +12,6 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -25,7 +24,7 @@ from .grids import edges, read_grid
 from .held_out import HeldOut, evaluate, quiet_fits
 from .leave_one_out import closed_form
 from .reports import curve_table, describe, edge_note, failure_notes, failure_table, summary_of
-from .samples import Outcomes, Sample
+from .samples import Outcomes, Sample, last_step
 from .scoring import find_scoring
 from .sweeps import configured
 
@@ -40,10 +39,6 @@ def _chosen_has(name: str) -> Any:
     return available_if(
         lambda self: hasattr(vars(self).get("best_estimator_", self.estimator), name)
     )
-
-
-def _last_step(model: Any) -> Any:
-    return _last_step(model[-1]) if isinstance(model, Pipeline) else model
 
 
 class CrossValidated(MetaEstimatorMixin, BaseEstimator):
@@ -138,7 +133,7 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
         if name.endswith("_") and not name.startswith("_") and "best_estimator_" in vars(self):
             # The columns that the user gives are those of a pipeline's first step.
             chosen = self.best_estimator_
-            return getattr(chosen if name.endswith("_in_") else _last_step(chosen), name)
+            return getattr(chosen if name.endswith("_in_") else last_step(chosen), name)
         raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
 
     def _chosen(self) -> Any:
@@ -162,7 +157,7 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
 
     def summary(self) -> Summary:
         """The chosen model's table and the search's result; no p-values if there was a choice."""
-        summary = summary_of(_last_step(self._chosen()))
+        summary = summary_of(last_step(self._chosen()))
         notes = [*summary.notes]
         if len(self.curve_) > 1:
             # The estimator's own note would describe errors that are no longer shown.

@@ -15,12 +15,16 @@ import numpy as np
 
 from ..arrays import Array
 from ..errors import AliasedColumnsWarning
+from ..estimators.base import Estimator
 from ..inputs import DroppedRowsWarning
 from ..progress import run_with_progress
 from .folds import Split
-from .samples import Fold, Outcomes, Sample, take_rows
+from .samples import Fold, Outcomes, Sample, last_step, take_rows
 from .scoring import Forecast, Scoring
 from .sweeps import FAILURES, Candidate, sweep
+
+# Our fits to less are mostly Python, so threads would only queue for the interpreter.
+FEWEST_PARALLEL_ENTRIES = 50_000
 
 
 class Tally(NamedTuple):
@@ -89,8 +93,12 @@ def evaluate(
             # A traceback would keep the fold's rows alive.
             yield position, losses.with_traceback(None) if isinstance(losses, Exception) else losses
 
+    is_small = getattr(sample.X, "size", np.inf) < FEWEST_PARALLEL_ENTRIES
+    in_parallel = not (is_small and isinstance(last_step(model), Estimator))
     with quiet_fits():
-        results = run_with_progress(work, numbers, len(candidates), "Cross-validating")
+        results = run_with_progress(
+            work, numbers, len(candidates), "Cross-validating", in_parallel=in_parallel
+        )
     errors: list[list[Exception]] = [[] for _ in candidates]
     for number, steps in zip(numbers, results, strict=True):
         table = np.full((len(candidates), len(scorings)), np.nan)

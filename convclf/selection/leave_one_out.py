@@ -5,9 +5,9 @@ from the mean of W rows and c = w W / (W - w). Sherman and Morrison's formula th
 a' (S + penalty)^-1 b, which in the eigenbasis of S cost one division a column for each lambda.
 
 Standardising inside the fold also changes each column's share of the penalty, which is no rank-one
-change. Each row then gets an eigenbasis of its own, still shared by all lambdas. With more columns
-than rows the eigenbasis is that of the rows' kernel. A row that alone determines a coefficient is
-left to a plain refit.
+change. Each row then gets an eigenbasis of its own, still shared by all lambdas; or, among many
+rows, the change is small and a few terms of Neumann's series give it. With more columns than rows
+the eigenbasis is that of the rows' kernel. A row that alone determines a coefficient is refitted.
 """
 
 from collections.abc import Iterator, Sequence
@@ -35,6 +35,7 @@ from .sweeps import Candidate, configured
 BLOCK_ENTRIES = 60_000
 WORST_CONDITION = 1e9  # past it, an eigenvalue has fewer than seven digits
 LEAST_SLACK = 1e-6  # of 1 - leverage, for the same reason
+SERIES_ERROR = 1e-8  # a bound on what the terms left out can add, relatively
 
 
 def closed_form(
@@ -144,7 +145,11 @@ class _Downdate:
         )
         size = len(self.values)
         self.entries_a_row = max(size, len(lams), len(kept) * self.reads_rows) * len(self.sums)
-        if self.restandardises or (self.weights != self.weights[0]).any():
+        is_long = size >= 25 and len(self.weights) >= 10 * size
+        self.by_series = self.restandardises and is_long and not self.is_discriminant
+        if self.by_series:  # enough rows to repay each lambda's inverse
+            self.entries_a_row = min(self.entries_a_row, BLOCK_ENTRIES // (4 * size) + 1)
+        elif self.restandardises or (self.weights != self.weights[0]).any():
             self.entries_a_row += size * max(len(lams), size * self.restandardises) // 4
 
     def _kernel(self, softness: Array) -> Array:
@@ -173,6 +178,12 @@ class _Downdate:
         if self.minds_constants:
             left = 1 - (weights * self.total / rest)[:, None] * points**2 / self.squares
             is_sound = left.min(axis=1) > LEAST_SLACK
+        if self.by_series:
+            is_sound = left.min(axis=1) > 0.5  # or the series would be slow
+            scores, slack = self._fitted(
+                rows, *self._series(points, (1 - left) * is_sound[:, None])
+            )
+            return scores, is_sound & (slack.min(axis=(1, 2)) > LEAST_SLACK)
         if self.restandardises:
             variances = np.maximum(left, LEAST_SLACK) * (self.total / rest)[:, None]
             values, basis = self._own_spectra(variances)
@@ -193,14 +204,34 @@ class _Downdate:
             scores, slack = self._discriminants(rows, points - self.means @ basis, form, divisor)
             is_sound &= divisor > 0
         else:
-            scores, slack = self._fitted(rows, points, self.sums @ basis, form)
+            scores, slack = self._fitted(
+                rows, form(points, points), form(points, self.sums @ basis)
+            )
         return scores, is_sound & (slack.min(axis=(1, 2)) > LEAST_SLACK)
 
-    def _fitted(self, rows: Array, points: Array, sums: Array, form: Any) -> tuple[Array, Array]:
+    def _series(self, points: Array, shares: Array) -> tuple[Array, Array]:
+        """The forms for `_fitted`, where a row takes `shares` of each column's penalty with it."""
+        leverages = np.empty((len(points), 1, len(self.lams)))
+        fits, worst = np.empty((len(points), len(self.sums), len(self.lams))), shares.max(axis=1)
+        for number, ridge in enumerate(self.total * self.lams):
+            inverse = (self.basis / (self.values + ridge)) @ self.basis.T
+            first, lost = points @ inverse, ridge * shares
+            right, rate = points + lost * first, worst * ridge / (self.values[0] + ridge)
+            error = rate**2
+            while len(active := np.flatnonzero(error > SERIES_ERROR)):
+                some = active if len(active) < len(points) else slice(None)
+                right[some] = points[some] + lost[some] * (right[some] @ inverse)
+                error *= rate
+            leverages[:, 0, number] = np.einsum("ij,ij->i", first, right)
+            fits[:, :, number] = right @ (inverse @ self.sums.T)
+        return leverages, fits
+
+    def _fitted(self, rows: Array, leverages: Array, fits: Array) -> tuple[Array, Array]:
+        """From the forms of each row with itself, and with X'y."""
         weights, target = self.weights[rows, None, None], self.problem.data.response.target[rows]
         stretch = self.total / (self.total - weights)
-        slack = 1 - form(points, points * (weights * stretch))
-        residuals = (self.centred[rows, :, None] - form(points, sums)) * stretch / slack
+        slack = 1 - weights * stretch * leverages
+        residuals = (self.centred[rows, :, None] - fits) * stretch / slack
         fitted = target.reshape(len(rows), -1, 1) - residuals
         return fitted[:, 0] if target.ndim == 1 else fitted.swapaxes(1, 2), slack
 

@@ -24,6 +24,10 @@ from ..responses import read_labels, read_numbers, read_weights
 BY_ROW = "sample_weight", "offset", "trials", "cluster"
 
 
+def last_step(model: Any) -> Any:
+    return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
 def take_rows(values: Any, rows: Array) -> Any:
     if isinstance(values, np.ndarray | pd.Categorical):
         return values[rows]
