@@ -3,6 +3,8 @@
 Both sides get the same folds and the same grid, and both end with a model fitted to all rows.
 """
 
+import warnings
+
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import RidgeCV
@@ -10,36 +12,34 @@ from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
 import convclf as cc
+from convclf.selection.cross_validation import TuningWarning
 
 from ..data import correlated, logit_data, public_file, shape_of
 from ..external import run_r
-from ..harness import Peer, Race, workload
+from ..harness import EQUAL_ACCURACY, Peer, Race, workload
+from .paths import glmnet, path_race
 
 
-def ten_folds(n_rows, seed):
-    return np.random.default_rng(seed).permutation(n_rows) % 10
+def tune(model, X, y, **options):
+    with warnings.catch_warnings(action="ignore", category=TuningWarning):  # the grids are fixed
+        return cc.CrossValidated(model, **options).fit(X, y)
 
 
 @workload("cross-validated lasso logit, spam", 5)
 def spam(scale, seed):
     frame = pd.read_csv(public_file("spam.csv"))
     X, y = frame.drop(columns=["spam", "test"]).to_numpy(float), frame["spam"].to_numpy(int)
-    fold, model = ten_folds(len(y), seed), cc.Logit(cc.Lasso())
-    problem = model.problem(X, y)
-    path = problem.path()
+    fold, model = np.random.default_rng(seed).permutation(len(y)) % 10, cc.Logit(cc.Lasso())
+    # cv.glmnet keeps only its path on all rows, so accuracy is judged on that path for both sides.
+    single = path_race(X, y, lambda lams: [glmnet(X, y, lams)])
+    path, (peer,) = single.ours(), single.peers
+    best = single.score(single.read(path))
 
-    def objectives(answer):
-        """cv.glmnet keeps only its path on all rows, so that is what its accuracy is judged by."""
-        if isinstance(answer, cc.CrossValidated):
-            np.testing.assert_allclose(answer.curve_["penalty__lam"], path.lams)
-            return path.objectives  # each fold's path is certified to the same tolerance
-        rows = answer.reshape(len(path.lams), -1)
-        return [
-            problem.with_penalty(cc.Lasso(lam)).objective(row[1:], row[0])
-            for lam, row in zip(path.lams, rows, strict=True)
-        ]
+    def is_accurate(threshold):
+        objectives = single.score(peer.read(peer.run(threshold).answer))
+        return np.max(objectives / best - 1) <= EQUAL_ACCURACY
 
-    def glmnet(threshold):
+    def cv_glmnet(threshold):
         options = f"family = 'binomial', lambda = lams, foldid = fold + 1, thresh = {threshold}"
         return run_r(
             f"cv.glmnet(X, y, {options}, maxit = 1e7)",
@@ -51,11 +51,18 @@ def spam(scale, seed):
             lams=path.lams,
         )
 
+    def read(search):
+        np.testing.assert_allclose(search.curve_["penalty__lam"], path.lams)
+        return single.read(path)
+
+    # Trying each threshold on one path costs a tenth of trying it on eleven.
+    threshold = next(filter(is_accurate, peer.settings), peer.settings[-1])
     return Race(
         shape_of(X),
-        lambda: cc.CrossValidated(model, cv=PredefinedSplit(fold)).fit(X, y),
-        [Peer("R cv.glmnet", glmnet, (1e-7, 1e-8, 1e-9, 1e-10, 1e-11), uses_blas=False)],
-        objectives,
+        lambda: tune(model, X, y, cv=PredefinedSplit(fold)),
+        [Peer("R cv.glmnet", cv_glmnet, [threshold], peer.read, uses_blas=False)],
+        single.score,
+        read=read,
     )
 
 
@@ -78,7 +85,7 @@ def neighbours(scale, seed):
     )
     return Race(
         shape_of(X),
-        lambda: cc.CrossValidated(cc.KNN(), ks, folds, "error").fit(X, y),
+        lambda: tune(cc.KNN(), X, y, grid=ks, cv=folds, scoring="error"),
         [peer],
         lambda errors: errors,
         read=lambda search: search.curve_["mean"].to_numpy()[::-2],
@@ -101,7 +108,7 @@ for label, n_rows, n_columns in ("tall", 20_000, 100), ("wide", 500, 5_000):
         )
         return Race(
             shape_of(X),
-            lambda: cc.CrossValidated(model, lams, "loo").fit(X, y),
+            lambda: tune(model, X, y, grid=lams, cv="loo"),
             [peer],
             lambda loss: loss,
             read=lambda search: search.best_loss_,
