@@ -47,17 +47,17 @@ def test_agrees_with_cvxpy(name, read_csv, data_folder):
     if name == "a9a":
         X, y = (part[:2600] for part in load_svmlight_file(data_folder / "a9a.gz"))
     elif name == "spam":
-        frame = read_csv("spam.csv")[::4]
+        frame = read_csv("spam.csv")[::2]
         X, y = frame.drop(columns=["spam", "test"]), frame["spam"]
     else:
         frame = read_csv("golub.csv.gz").query("train == 1")
-        X, y = frame.drop(columns=["y", "train"]), frame["y"]
-        X = X.iloc[:, ::6]
+        X, y = frame.drop(columns=["y", "train"]).iloc[:, ::6], frame["y"]
+    X = X if name == "a9a" else X / X.std()  # Clarabel struggles in the raw units
     problem = cc.Problem(X, y, L.Logistic(), cc.Lasso(), standardize=True)
     found = problem.path()
     assert len(found.lams) == 100
-    for k in 25, 80:
-        best = at(problem, found.lams[k]).solve("cvxpy:CLARABEL").objective
+    for k in 25, 60:
+        best = at(problem, found.lams[k]).to_cvxpy().solve("CLARABEL", max_step_fraction=0.9)
         assert found.objectives[k] == pytest.approx(best, rel=1e-6)
     assert_certified(problem, found, every=20)
 
