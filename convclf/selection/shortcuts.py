@@ -33,7 +33,11 @@ def score_reader(model: Any, classes: Array | None) -> Any:
     reader = copy.copy(model)
     reader.classes_ = classes
     is_paired = isinstance(model, LDA) and classes is not None and len(classes) == 2
-    reader._scores = lambda scores, offset=None: np.diff(scores)[:, 0] if is_paired else scores
+
+    def given(scores: Array, offset: None = None, finish: Any = np.asarray) -> Array:
+        return finish(np.diff(scores)[:, 0] if is_paired else scores)
+
+    reader._scores = given
     return reader
 
 
