@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -22,16 +23,16 @@ class Observations:
     """Rows of weight zero are left out; `row_numbers` then says which of the user's remain.
 
     `n_dropped` of them were left out for a missing value. With grouped counts a user's row appears
-    twice if it has both successes and failures.
+    twice if it has both successes and failures. Unless `is_weighted`, `weights` is a read-only
+    view of a single 1, which takes no memory but is slow in a matrix product: use `shares` there.
     """
 
     values: Matrix
     columns: Columns
     response: Response
     weights: Array
-    shares: Array
+    is_weighted: bool
     offset: Array | None
-    moments: Moments
     n_given: int
     row_numbers: Array | None
     n_dropped: int = 0
@@ -54,18 +55,23 @@ class Observations:
         intercept: bool = True,
         shrinks: Callable[[Any], bool] | None = None,
         may_be_sparse: bool = False,
+        vet: bool = True,
     ) -> Self:
         """The default `Loss()` reads y as class labels, for models that are not problems.
 
         A factor's first level has no column, unless `all_levels` is set; see `Coding` for that and
         the keywords after it. X may be `Inputs`, which then stand for the other data too.
+
+        `vet=False` saves a pass over X for a caller that makes its own. That caller must call
+        `vet()` if it meets a value that is not finite.
         """
         options = {"trials": trials, "formula": formula, "missing": missing}
         inputs = Inputs.gather(X, y, sample_weight, offset, **options)
         X, rows, offset = inputs.X, inputs.rows, inputs.offset
         n_given = X.shape[0]
         n_rows = n_given if rows is None else len(rows)
-        weights = read_weights(inputs.weights, n_rows)
+        is_weighted = inputs.weights is not None
+        weights = read_weights(inputs.weights, n_rows) if is_weighted else _ones(n_rows)
         response = loss.read(inputs.y, weights)
         if rows is not None and response.classes is None:
             raise ValueError(
@@ -74,7 +80,7 @@ class Observations:
             )
         if offset is not None:
             offset = _read_offset(offset, n_rows, loss, response)
-        if inputs.weights is not None and not weights.all():
+        if is_weighted and not weights.all():
             kept = np.flatnonzero(weights)
             rows, weights = kept if rows is None else rows[kept], weights[kept]
             offset = None if offset is None else offset[kept]
@@ -86,10 +92,35 @@ class Observations:
             values, columns = read_design(X, inputs.formula, coding, weights, rows)
         else:
             values = encode_frame(X, columns) if is_frame else X
-        shares = weights / weights.sum()
-        moments = column_moments(values, columns, shares, rows)
         origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
-        return cls(values, columns, response, weights, shares, offset, moments, *origin)
+        data = cls(values, columns, response, weights, is_weighted, offset, *origin)
+        if vet:
+            data.vet()
+        return data
+
+    def vet(self) -> None:
+        """Refuse NaN, infinity and unsafe sizes in X."""
+        _ = self.moments
+
+    @cached_property
+    def shares(self) -> Array:
+        """The weights, scaled to sum to 1."""
+        if self.is_weighted:
+            return self.weights / self.weights.sum()
+        return np.full(len(self.weights), 1 / len(self.weights))
+
+    @cached_property
+    def moments(self) -> Moments:
+        shares = self.shares if self.is_weighted else None
+        return column_moments(self.values, self.columns, shares, self.row_numbers)
+
+    @cached_property
+    def class_weights(self) -> Array:
+        """The total weight of each class. It goes by parts, because `bincount` copies its input."""
+        codes, classes = self.response.codes, self.response.classes
+        assert codes is not None and classes is not None
+        parts = (slice(start, start + 32_768) for start in range(0, len(codes), 32_768))
+        return np.sum([np.bincount(codes[p], self.weights[p], len(classes)) for p in parts], axis=0)
 
     def given_rows(self, positions: Array) -> Array:
         """The user's row numbers for positions among the rows that remain."""
@@ -108,6 +139,10 @@ class Observations:
             where = counted("row", np.unique(self.given_rows(absent)))
             raise ValueError(f"{name} has a missing value in {where}. Drop or mend those rows.")
         return values
+
+
+def _ones(count: int) -> Array:
+    return np.ndarray(count, np.float64, np.float64(1).tobytes(), strides=(0,))
 
 
 def _read_offset(given: Any, n_rows: int, loss: Loss, response: Response) -> Array:

@@ -1,5 +1,6 @@
 """Reading what comes with each row: labels, numeric responses, weights and offsets."""
 
+import sys
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -26,7 +27,7 @@ def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any
     """`values` as an array with a value for each row of X. Categoricals keep their order."""
     if values is None:
         raise ValueError(f"This model requires {name} to be passed, but the target y is None.")
-    if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
+    if is_column := isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
         values = pd.Categorical(values)
@@ -38,7 +39,15 @@ def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any
         is_list_of_text = isinstance(values, list | tuple) and array.dtype.kind == "U"
         values = np.array(values, dtype=object) if is_list_of_text else array
     if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
+        values, is_column = values[:, 0], True
+    # Estimators have loaded scikit-learn, and owe its warning. A `Problem` must not load it.
+    if is_column and name == "y" and not matrix and "sklearn.exceptions" in sys.modules:
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected. Flatten it, as with "
+            "numpy.ravel.",
+            sys.modules["sklearn.exceptions"].DataConversionWarning,
+            stacklevel=2,
+        )
     if values.ndim != 1 and not (matrix and values.ndim == 2):
         raise ValueError(
             f"{name} should be a 1d array, a value a row, but has shape {values.shape}."
@@ -101,6 +110,10 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
 def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     """(codes, classes) of the rows with positive weight; sorted, or in category order."""
     labels = as_rows(y, len(weights), "y")
+    all_count = weights.min() > 0
+    if all_count and labels.dtype.kind in "biuf" and (found := _without_hashing(labels)):
+        _check_classes(found[1])
+        return found
     codes, classes = pd.factorize(labels)
     is_text = classes.dtype.kind in "OU"
     if is_text and (blanks := [code for code, label in enumerate(classes) if is_blank(label)]):
@@ -113,7 +126,7 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     if is_text and not getattr(labels, "ordered", False):
         check_spellings("y", classes.tolist(), np.where(weights > 0, codes, -1))
     present = np.arange(len(classes))
-    if not weights.all():
+    if not all_count:
         codes = codes[weights > 0]
         present = np.flatnonzero(np.bincount(codes))
     try:
@@ -131,6 +144,21 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
         classes = np.asarray(pd.Series(classes).infer_objects())
     _check_classes(classes)
     return ranks.take(codes), classes
+
+
+def _without_hashing(labels: Array) -> tuple[Array, Array] | None:
+    """(codes, classes) of any two numbers, or of whole numbers that lie close together."""
+    low, high = labels.min(), labels.max()
+    is_high = labels == high
+    if np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):
+        return is_high.astype(np.int16), np.array([low, high])
+    if labels.dtype.kind not in "iu" or not 0 <= int(low) < int(high) < MOST_CLASSES:
+        return None
+    codes, is_present = labels.astype(np.int16), np.zeros(int(high) + 1, dtype=bool)
+    is_present[labels] = True
+    if not is_present.all():
+        codes = (is_present.cumsum(dtype=np.int16) - 1)[labels]
+    return codes, np.flatnonzero(is_present).astype(labels.dtype)
 
 
 def _check_classes(classes: Array) -> None:

@@ -304,3 +304,14 @@ def test_the_true_mixture_attains_the_bayes_error(read_csv):
     rule = model.predict(grid)
     error = grid.marginal @ (grid.prob * (1 - rule) + (1 - grid.prob) * rule)
     assert error == pytest.approx(0.210119, abs=5e-7)
+
+
+@pytest.mark.parametrize("options", [{}, {"tol": 1e-7, "reg_covar": 0.1}, {"max_iter": 2}])
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_mixtures_are_scikit_learns_own(options):
+    template = GaussianMixture(3, random_state=0, **options)
+    for label, ours in enumerate(cc.DensityClassifier(template).fit(X, y).densities_):
+        theirs = template.fit(X[y == label])
+        assert ours.get_params() == theirs.get_params()
+        for name in (name for name in vars(theirs) if name.endswith("_")):
+            assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-7, atol=1e-10)

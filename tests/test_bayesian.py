@@ -137,8 +137,4 @@ def test_refusals():
 
 
 def test_scikit_learn_checks():
-    reasons = {
-        "check_supervised_y_2d": "a column of labels is accepted without a warning",
-        "check_sample_weights_not_an_array": "weights must support NumPy's functions",
-    }
-    check_estimator(cc.BayesianLogit(), expected_failed_checks=reasons, on_skip=None)
+    check_estimator(cc.BayesianLogit(), on_skip=None)

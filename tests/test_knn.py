@@ -115,3 +115,31 @@ def test_it_keeps_its_own_copy_of_the_rows():
 def test_bad_k(k, message):
     with pytest.raises(ValueError, match=message):
         cc.KNN(k).fit([[0], [1], [2]], [0, 1, 1])
+
+
+@pytest.mark.parametrize("k", [1, 5, 35])
+@pytest.mark.parametrize("kind", ["ties", "distant clusters", "near ties"])
+def test_the_single_precision_screen_loses_no_neighbour(kind, k):
+    rng = np.random.default_rng(4)
+    rows, labels = rng.integers(0, 3, (1560, 12)), rng.integers(0, 3, 1500)
+    if kind == "distant clusters":
+        rows[:, 0] += 10**5 * rng.integers(0, 2, len(rows))
+    elif kind == "near ties":  # gaps that single precision cannot see
+        rows *= 10**8
+        rows[:, 0] = rng.integers(0, 2, 1560) + 10**8 * (np.arange(1560) >= 1500)
+    rows, queries = rows[:1500], rows[1500:]
+    expected = exact_shares(rows, labels, np.ones(1500), queries, k)
+    assert_allclose(cc.KNN(k).fit(rows, labels).predict_proba(queries), expected, atol=1e-12)
+
+
+def test_a_query_beyond_single_precision_is_searched_in_double():
+    rng = np.random.default_rng(5)
+    model = cc.KNN(1).fit(rng.standard_normal((600, 12)), np.arange(600) % 3 == 0)
+    # From so far away every row is equally near, up to rounding.
+    assert_allclose(model.predict_proba(np.full((1, 12), 1e45)), [[2 / 3, 1 / 3]])
+
+
+def test_a_formula_chooses_the_columns():
+    frame = pd.DataFrame({"a": [0.0, 1, 5, 6], "b": [0.0, 90, 0, 90], "y": list("uuvv")})
+    model = cc.KNN(2, formula="y ~ a").fit(frame)
+    assert_array_equal(model.predict_proba(frame)[:, 1], [0, 0, 1, 1])

@@ -103,5 +103,24 @@ def test_scikit_learn_checks():
     reasons = {"check_sample_weight_equivalence_on_dense_data": "the split is random"}
     reasons["check_sample_weight_equivalence_on_sparse_data"] = "the split is random"
     model = cc.NeymanPearson(cc.Logit(cc.Ridge(0.1)), 0.4, 0.7)
-    reasons["check_supervised_y_2d"] = "a column of labels is accepted without a warning"
     check_estimator(model, expected_failed_checks=reasons, on_skip=None)
+
+
+@pytest.mark.parametrize("options", [{}, {"missing": "drop"}, {"formula": "y ~ ."}])
+def test_named_columns_are_not_predictors(options):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.standard_normal(400), "w": rng.integers(1, 3, 400)})
+    frame["y"] = (frame.a + rng.logistic(size=400) > 0).astype(int)
+    model = cc.NeymanPearson(cc.Logit(**options)).fit(frame, "y", "w")
+    expected = cc.NeymanPearson(cc.Logit()).fit(frame[["a"]], frame.y, frame.w)
+    assert model.decision_function(frame) == pytest.approx(expected.decision_function(frame))
+    with pytest.raises(ValueError, match="indexes of X and y"):
+        cc.NeymanPearson(cc.Logit()).fit(frame[["a"]], frame.y[::-1])
+
+
+@pytest.mark.parametrize("row", range(390, 396))
+def test_a_missing_value_is_reported_by_the_users_row(row):
+    X = np.random.default_rng(0).standard_normal((400, 2))
+    X[row, 1] = np.nan
+    with pytest.raises(ValueError, match=f"column 1, row {row}"):
+        cc.NeymanPearson(cc.Logit()).fit(X, np.arange(400) % 2)

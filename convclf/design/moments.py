@@ -10,26 +10,45 @@ from .blocks import Block, Scaling
 from .design import Design
 from .reading import check_finite
 
+RUN = 512  # entries
+
 
 class Moments(NamedTuple):
     mean: Array
     deviation: Array  # divisor n; exactly 0 for a constant column
 
 
-def _mean_and_square(design: Design, shares: Array) -> list[Array]:
-    def work(block: Block, part: Array) -> tuple[Array, Array]:
-        return block.transpose_dot(part), block.squares(part)
+def sums_and_squares(block: Block, weights: Array | None) -> tuple[Array, Array]:
+    """Of each column. `weights` is None if every row counts once."""
+    if weights is None and type(block) is not Block:
+        weights = np.ones(getattr(block, "raw", block).values.shape[0])
+    if weights is not None:
+        return block.transpose_dot(weights), block.squares(weights)
+    values, (n_rows, width) = block.values, block.values.shape
+    abreast = RUN // width
+    if abreast < 2 or n_rows < 16 * abreast or not values.flags.c_contiguous:
+        return np.ones(n_rows) @ values, np.einsum("ij,ij->j", values, values)
+    # NumPy pays for each row that it starts on, so short rows are laid side by side.
+    whole = n_rows - n_rows % abreast
+    long, rest = values[:whole].reshape(-1, abreast * width), values[whole:]
+    squares = np.einsum("ij,ij->j", long, long).reshape(-1, width).sum(axis=0)
+    sums = (np.ones(len(long)) @ long).reshape(-1, width).sum(axis=0)
+    return sums + rest.sum(axis=0), squares + np.einsum("ij,ij->j", rest, rest)
 
-    return design.reduce(work, shares)
+
+def _mean_and_square(design: Design, shares: Array | None) -> list[Array]:
+    totals = design.reduce(sums_and_squares, shares)
+    return [total / design.shape[0] for total in totals] if shares is None else totals
 
 
 def column_moments(
-    values: Matrix, columns: Columns, shares: Array, row_numbers: Array | None = None
+    values: Matrix, columns: Columns, shares: Array | None, row_numbers: Array | None = None
 ) -> Moments:
-    """`shares` are positive row weights that sum to 1. `row_numbers` are for error messages."""
+    """`shares` are positive row weights that sum to 1, or None if they are equal. `row_numbers`
+    are for error messages."""
     with np.errstate(over="ignore", invalid="ignore"):
         mean, square = _mean_and_square(Design(values), shares)
-    if not (square.max() < 1e200 and square.min() > 1e-200):
+    if not is_in_range(square):
         _check_range(values, columns, square, row_numbers)
     variance = square - mean**2
     # Far from the origin that subtraction leaves too few digits, so those are centred first.
@@ -39,9 +58,17 @@ def column_moments(
         shift, spread = _mean_and_square(centred, shares)
         variance[far] = (spread - shift**2) * (mean[far] / 64) ** 2
         mean[far] += shift * np.abs(mean[far]) / 64
-        # Values that differ only in their last bits, as 0.1 + 0.2 and 0.3 do, are one value.
-        variance[variance <= (4e-16 * mean) ** 2] = 0.0
+        variance = without_rounding(variance, mean)
     return Moments(mean, np.sqrt(variance))
+
+
+def without_rounding(variances: Array, means: Array) -> Array:
+    """Values that differ only in their last bits, as 0.1 + 0.2 and 0.3 do, have no variance."""
+    return np.where(variances > (4e-16 * means) ** 2, variances, 0.0)
+
+
+def is_in_range(squares: Array) -> bool:
+    return bool(squares.max() < 1e200 and squares.min() > 1e-200)
 
 
 def _check_range(values: Matrix, columns: Columns, square: Array, rows: Array | None) -> None:

@@ -4,8 +4,6 @@ A subclass supplies log densities, up to any term that all classes share. Everyt
 log scale until the end, so a row far from every class still gets probabilities that sum to 1.
 """
 
-import warnings
-from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +11,6 @@ from scipy import special
 
 from ..arrays import Array, Matrix
 from ..columns import counted
-from ..errors import AliasedColumnsWarning
 from ..observations import Observations
 from ..responses import read_priors
 from ..threads import serial_blas
@@ -32,12 +29,12 @@ class BayesRule(Classifier, Estimator):
         data = self._observe(X, y, sample_weight)
         if data.offset is not None:
             raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
-        codes, classes = labels_of(data)
-        counts = np.bincount(codes, data.weights)
+        classes, counts = labels_of(data)[1], data.class_weights
         priors = read_priors(self.priors, classes, counts)
         with serial_blas():
             fitted = self._fit_densities(data, counts)
-        self._store(data.columns, classes_=classes, priors_=priors, **fitted)
+        fitted |= {"classes_": classes, "priors_": priors, "n_dropped_": data.n_dropped}
+        self._store(data.columns, **fitted)
         return self
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
@@ -90,9 +87,3 @@ def check_counts(counts: Array) -> None:
             "No class has more than 1 sample, so no variance can be estimated. A sample_weight "
             "counts copies of its row: if the weights sum to 1, multiply them by the row count."
         )
-
-
-def warn_of_dropped(labels: Sequence[Any], reason: str) -> None:
-    if labels:
-        message = f"Left out as {reason}: {counted('column', labels)}."
-        warnings.warn(message, AliasedColumnsWarning, stacklevel=4)

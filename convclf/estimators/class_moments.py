@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array
-from ..design import Block, Design
+from ..design import Block, Design, Moments
+from ..design.moments import is_in_range, sums_and_squares, without_rounding
 from ..observations import Observations
 
 
@@ -25,27 +26,33 @@ def labels_of(data: Observations) -> tuple[Array, Array]:
     return codes, classes
 
 
-def class_moments(design: Design, data: Observations, counts: Array, *, full: bool) -> ClassMoments:
-    """`counts` are the classes' total weights. `full` asks for cross-products too."""
-    codes, width = labels_of(data)[0], design.shape[1]
+def class_moments(design: Design, data: Observations, *, full: bool) -> ClassMoments:
+    """`full` asks for cross-products too."""
+    codes, counts, width = labels_of(data)[0], data.class_weights, design.shape[1]
     origins = design.rows(_first_rows(codes, len(counts))).toarray()
 
-    def work(block: Block, part: Array, weights: Array) -> tuple[Array, Array]:
+    def work(block: Block, part: Array, weights: Array | None) -> tuple[Array, Array]:
         values = np.ascontiguousarray(block.toarray())
         sums = np.zeros(origins.shape)
         squares = np.zeros((*origins.shape, width) if full else origins.shape)
         for code in np.flatnonzero(np.bincount(part)):
             rows = np.flatnonzero(part == code)
-            own, own_weights = Block(values.take(rows, axis=0)), weights.take(rows)
+            own = Block(values.take(rows, axis=0))
             own.values -= origins[code]
-            sums[code] = own.transpose_dot(own_weights)
-            squares[code] = own.gram(own_weights) if full else own.squares(own_weights)
+            own_weights = None if weights is None else weights.take(rows)
+            if full:
+                own_weights = np.ones(len(rows)) if own_weights is None else own_weights
+                sums[code], squares[code] = own.transpose_dot(own_weights), own.gram(own_weights)
+            else:
+                sums[code], squares[code] = sums_and_squares(own, own_weights)
         return sums, squares
 
-    sums, squares = design.reduce(work, codes, data.weights, width=width)
-    shifts = sums / counts[:, None]
-    squares -= shifts[:, :, None] * sums[:, None] if full else shifts * sums
-    return ClassMoments(origins + shifts, squares)
+    weights = data.weights if data.is_weighted else None
+    with np.errstate(over="ignore", invalid="ignore"):  # X may not have been vetted yet
+        sums, squares = design.reduce(work, codes, weights, width=(2 if full else 1) * width)
+        shifts = sums / counts[:, None]
+        squares -= shifts[:, :, None] * sums[:, None] if full else shifts * sums
+        return ClassMoments(origins + shifts, squares)
 
 
 def _first_rows(codes: Array, n_classes: int) -> Array:
@@ -56,6 +63,12 @@ def _first_rows(codes: Array, n_classes: int) -> Array:
     return first
 
 
-def without_rounding(variances: Array, means: Array) -> Array:
-    """Values that differ only in their last bits, as 0.1 + 0.2 and 0.3 do, have no variance."""
-    return np.where(variances > (4e-16 * means) ** 2, variances, 0.0)
+def overall_moments(data: Observations, means: Array, squares: Array) -> Moments:
+    """`data.moments`, from the class means and diagonal scatters of all the columns. It vets X."""
+    counts = data.class_weights
+    with np.errstate(over="ignore", invalid="ignore"):
+        mean = means[0] + counts @ (means - means[0]) / counts.sum()
+        variance = (squares.sum(axis=0) + counts @ (means - mean) ** 2) / counts.sum()
+        if not is_in_range(variance + mean**2):
+            return data.moments
+    return Moments(mean, np.sqrt(without_rounding(variance, mean)))

@@ -46,7 +46,8 @@ class _AnyResponse(Loss):
         )
         if self.kind == "classes" or (self.kind == "auto" and is_text):
             return Response(nothing, *read_labels(values, weights))
-        numbers = read_numbers(values, len(weights), "y", matrix=True)[weights > 0]
+        numbers = read_numbers(values, len(weights), "y", matrix=True)
+        numbers = numbers if len(nothing) == len(numbers) else numbers[weights > 0]
         if self.kind == "auto" and not self.is_optional and _could_be_classes(numbers, weights):
             return Response(numbers, *read_labels(values, weights))
         return Response(numbers)
@@ -97,12 +98,13 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
         target, codes, classes = data.response.target, data.response.codes, data.response.classes
         y_mean = data.shares @ target
         response = (target - y_mean).reshape(len(target), -1)
-        n_numbers, y_scale = response.shape[1], np.sqrt(data.shares @ response**2)
+        n_numbers = response.shape[1]
+        y_scale = np.sqrt(np.einsum("i,ij,ij->j", data.shares, response, response))
         is_flat = y_scale <= 1e-14 * np.abs(y_mean)
         y_scale = np.where(is_flat | (not self.standardize), 1.0, y_scale)
         response *= ~is_flat / y_scale
         if classes is not None and not reader.is_optional:
-            indicators = (np.eye(len(classes)) - np.bincount(codes, data.shares))[codes]  # type: ignore[arg-type]
+            indicators = (np.eye(len(classes)) - data.class_weights / data.weights.sum())[codes]
             response = np.hstack([response, indicators])
         with serial_blas():
             spread = Spread(data, response, self.standardize, self.n_components)

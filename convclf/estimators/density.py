@@ -13,15 +13,17 @@ from sklearn.base import clone
 from sklearn.neighbors import KernelDensity
 from sklearn.utils.validation import has_fit_parameter
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
 from ..columns import listing
 from ..design import Scaling
 from ..losses import Loss
 from ..observations import Observations
 from ..threads import map_shares
-from .bayes_rule import BayesRule, warn_of_dropped
+from .bayes_rule import BayesRule
 from .class_moments import labels_of
 from .kernel_density import KernelSum
+from .mixture import fit_density
 
 MOST_COPIED_ENTRIES = 50_000_000
 
@@ -62,12 +64,14 @@ class DensityClassifier(BayesRule):
         (codes, classes), (mean, deviation) = labels_of(data), data.moments
         templates, scaling = self._templates(classes), None
         if self.standardize:
-            kept = np.flatnonzero(deviation)
-            warn_of_dropped(data.columns.labels(np.flatnonzero(deviation == 0)), "constant")
+            if not len(kept := np.flatnonzero(deviation)):
+                raise ValueError("Every column of X is constant, so there is nothing to fit.")
+            warn_of_aliased(data.columns, np.flatnonzero(deviation == 0), "constant")
             scaling = Scaling(False, kept, mean[kept], deviation[kept])
 
         def fit_class(code: int) -> tuple[Any, Any]:
-            rows, weights = data.values[codes == code], data.weights[codes == code]
+            own = np.flatnonzero(codes == code)
+            rows, weights = data.values[own], data.weights[own]
             rows = rows if scaling is None else scaling.apply(rows)
             try:
                 density = _fit_counting_rows(clone(templates[code]), rows, weights)
@@ -120,9 +124,9 @@ def _each(work: Any, items: Sequence[Any]) -> list[Any]:
 def _fit_counting_rows(density: Any, rows: Array, weights: Array) -> Any:
     """Copies come first: they suit every estimator, and a rule of thumb then counts them."""
     if (weights == 1).all():
-        density.fit(rows)
+        fit_density(density, rows)
     elif not (weights % 1).any() and weights.sum() * rows.shape[1] <= MOST_COPIED_ENTRIES:
-        density.fit(rows.repeat(weights.astype(np.intp), axis=0))
+        fit_density(density, rows.repeat(weights.astype(np.intp), axis=0))
     elif has_fit_parameter(density, "sample_weight"):
         density.fit(rows, sample_weight=weights)
     else:

@@ -35,7 +35,7 @@ class Spread:
         self.negligible = COLLINEAR + 4 * storage_error(data.values, self.scaling).max()
         # The design has unit columns either way, which keeps its products precise.
         self.stretch = np.ones(len(kept)) if standardize else deviation[kept]
-        self.design, self.roots = Design(data.values, self.scaling), np.sqrt(data.shares)
+        self.design = Design(data.values, self.scaling)
         n_rows, width = self.design.shape
         is_small = width <= (300 if self.design.is_sparse else LARGEST_SQUARE) or 10 * count > width
         self.is_compressed = n_rows > width and is_small
@@ -43,6 +43,7 @@ class Spread:
             root, self.response, _ = compress(self.design, data.shares, response)
             self.design, self.roots = Design(root), np.ones(width)
         else:
+            self.roots = np.sqrt(data.shares)
             self.response = scale_rows(self.roots, response)
         self.count, self.n_columns = min(count, width, n_rows - 1), len(mean)
 

@@ -3,6 +3,7 @@
 This suits a model that only counts levels, whose cost then does not grow with their number.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -23,11 +24,15 @@ class CodeEncoding:
 
     variables: dict[Any, tuple[Any, ...] | None]
 
-    def encode(self, frame: pd.DataFrame) -> Array:
-        parts = [
-            as_numbers(frame[name], None) if levels is None else recode(frame[name], levels)
-            for name, levels in self.variables.items()
+    def evaluate(self, frame: pd.DataFrame, names: Iterable[Any]) -> list[Array]:
+        return [
+            as_numbers(frame[name], None)
+            if (levels := self.variables[name]) is None
+            else recode(frame[name], levels)
+            for name in names
         ]
+
+    def assemble(self, parts: list[Array], n_rows: int) -> Array:
         return np.stack(parts).T
 
 

@@ -4,7 +4,7 @@ Rows as far away as the k-th share the votes that are left. Repeated rows are st
 total weight, so heavily tied data cost no more than their distinct rows.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +16,9 @@ from ..observations import Observations
 from ..parameters import check_number
 from .base import Classifier, Estimator
 from .class_moments import labels_of
-from .neighbours import NeighbourSearch
+from .neighbours import Neighbourhoods, NeighbourSearch
+
+Bounds = Callable[[], tuple[Array, Array]]
 
 
 class KNN(Classifier, Estimator):
@@ -31,9 +33,17 @@ class KNN(Classifier, Estimator):
     _search: NeighbourSearch
     _codes: Array
 
-    def __init__(self, k: int = 5, *, standardize: bool = False, missing: str = "raise") -> None:
+    def __init__(
+        self,
+        k: int = 5,
+        *,
+        standardize: bool = False,
+        formula: str | None = None,
+        missing: str = "raise",
+    ) -> None:
         self.k = k
         self.standardize = standardize
+        self.formula = formula
         self.missing = missing
 
     def __sklearn_tags__(self) -> Any:
@@ -42,13 +52,18 @@ class KNN(Classifier, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        data = Observations.read(X, y, Loss(), sample_weight, missing=self.missing, all_levels=True)
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        data = Observations.read(X, y, Loss(), sample_weight, all_levels=True, **options)
+        if data.offset is not None:
+            raise ValueError("KNN takes no offset. Remove it from the formula.")
         _check_k(self.k, data.weights.sum())
         codes, classes = labels_of(data)
         points, codes, weights = _distinct_rows(data.values, codes, data.weights)
         factors = _column_factors(data, self.standardize)
         search = NeighbourSearch(points, weights, data.moments.mean, factors)
-        self._store(data.columns, classes_=classes, _search=search, _codes=codes)
+        self._store(
+            data.columns, classes_=classes, _search=search, _codes=codes, n_dropped_=data.n_dropped
+        )
         return self
 
     def predict_proba(self, X: Any) -> Array:
@@ -66,7 +81,7 @@ class KNN(Classifier, Estimator):
         """`predict_proba` at each of `ks`, from one search: shape (len(ks), rows, classes)."""
         values, ks = self._read(X), list(ks)
         shares = np.empty((len(ks), values.shape[0], len(self.classes_)))
-        for number, rows, votes, _ in self._polls(values, ks, measure=False):
+        for number, rows, votes, _ in self._polls(values, ks):
             shares[number, rows] = (votes / votes.sum(axis=0)).T
         return shares
 
@@ -74,40 +89,24 @@ class KNN(Classifier, Estimator):
         """`predict` at each of `ks`, from one search: shape (len(ks), rows)."""
         values, ks = self._read(X), list(ks)
         winners, seniority = np.empty((len(ks), values.shape[0]), dtype=np.intp), None
-        for number, rows, votes, remoteness in self._polls(values, ks, measure=True):
+        for number, rows, votes, remoteness in self._polls(values, ks):
             leading = votes >= votes.max(axis=0) * (1 - 1e-12)
-            lowest, highest = (np.where(leading, bound, np.inf) for bound in remoteness)
-            leading &= lowest <= highest.min(axis=0)
+            if np.count_nonzero(leading) > len(rows):
+                lowest, highest = (np.where(leading, bound, np.inf) for bound in remoteness())
+                leading &= lowest <= highest.min(axis=0)
             if seniority is None and np.count_nonzero(leading) > len(rows):
                 seniority = self._seniority()[:, None]
             winners[number, rows] = (leading * (1 if seniority is None else seniority)).argmax(0)
         return self.classes_.take(winners)
 
-    def _polls(
-        self, values: Matrix, ks: list[int], *, measure: bool
-    ) -> Iterator[tuple[int, Array, Array, tuple[Array, ...]]]:
-        """For each batch and each k: k's position, the rows, a row of votes for each class, and,
-        if `measure`, bounds on the total distance to the class's voters."""
+    def _polls(self, values: Matrix, ks: list[int]) -> Iterator[tuple[int, Array, Array, Bounds]]:
+        """For each batch and each k: k's position, the rows, and what `_poll` returns."""
         n_classes, total = len(self.classes_), self._search.weights.sum()
         for near in self._search.around(values, max((_check_k(k, total) for k in ks), default=1)):
             n_rows, weights = len(near.rows), self._search.weights[near.points]
             cells = (np.arange(n_rows) + self._codes[near.points] * np.intp(n_rows)).ravel()
-
-            def by_class(amounts: Array, cells: Array = cells, n_rows: int = n_rows) -> Array:
-                sums = np.bincount(cells, amounts.ravel(), n_rows * n_classes)
-                return sums.reshape(n_classes, n_rows)
-
             for number, k in enumerate(ks if n_rows else ()):
-                lower, upper = near.edge(k)
-                nearer = weights * (near.distances < lower)
-                votes = by_class(nearer)
-                shared = by_class(weights * (near.distances <= upper) - nearer)
-                shared *= (k - votes.sum(axis=0)) / shared.sum(axis=0)
-                remoteness: tuple[Array, ...] = ()
-                if measure:
-                    least = by_class(nearer * near.distances) + shared * lower
-                    remoteness = least, least + k * (upper - lower)
-                yield number, near.rows, votes + shared, remoteness
+                yield number, near.rows, *_poll(near, weights, cells, n_classes, k)
 
     def _seniority(self) -> Array:
         """A rank from 1 for each class, which is highest for the class that wins a dead heat."""
@@ -121,6 +120,27 @@ class KNN(Classifier, Estimator):
                 own = self._codes == code
                 key += sorted(zip(ranks[own].tolist(), weights[own].tolist(), strict=True))
         return len(keys) - np.argsort(sorted(range(len(keys)), key=keys.__getitem__))
+
+
+def _poll(
+    near: Neighbourhoods, weights: Array, cells: Array, n_classes: int, k: int
+) -> tuple[Array, Bounds]:
+    """A row of votes for each class, and a way to bound the total distance to its voters."""
+
+    def by_class(amounts: Array) -> Array:
+        sums = np.bincount(cells, amounts.ravel(), len(near.rows) * n_classes)
+        return sums.reshape(n_classes, -1)
+
+    def remoteness() -> tuple[Array, Array]:
+        least = by_class(nearer * near.distances) + shared * lower
+        return least, least + k * (upper - lower)
+
+    lower, upper = near.edge(k)
+    nearer = weights * (near.distances < lower)
+    votes = by_class(nearer)
+    shared = by_class(weights * (near.distances <= upper) - nearer)
+    shared *= (k - votes.sum(axis=0)) / shared.sum(axis=0)
+    return votes + shared, remoteness
 
 
 def _check_k(k: Any, total: float) -> float:

@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
 from ..columns import Columns, listing
 from ..design import Block, Design, Scaling
+from ..design.moments import without_rounding
 from ..design.variables import BOOLEAN, recode
 from ..inputs import Inputs
 from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
-from .bayes_rule import BayesRule, check_counts, warn_of_dropped
-from .class_moments import class_moments, labels_of, without_rounding
+from .bayes_rule import BayesRule, check_counts
+from .class_moments import class_moments, labels_of, overall_moments
 from .factor_codes import with_factor_codes
 from .kernel_density import KernelSum, silverman_bandwidth
 
@@ -66,15 +68,15 @@ class NaiveBayes(BayesRule):
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         inputs = Inputs.gather(X, y, sample_weight, missing=self.missing)
-        return Observations.read(with_factor_codes(inputs), None, Loss())
+        return Observations.read(with_factor_codes(inputs), None, Loss(), vet=False)
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         smoothing = check_number("smoothing", self.smoothing)
-        columns, deviation = data.columns, data.moments.deviation
-        kinds = _read_kinds(self.kinds, data)
-        constant = columns.labels(np.flatnonzero(deviation == 0))
-        warn_of_dropped(constant, "constant")
-        for name in constant:
+        columns, kinds = data.columns, _read_kinds(self.kinds, data)
+        means, variances, deviation = _means_and_variances(data, kinds)
+        constant = np.flatnonzero(deviation == 0)
+        warn_of_aliased(columns, constant, "constant")
+        for name in columns.labels(constant):
             del kinds[name]
         names = {kind: [name for name in kinds if kinds[name] == kind] for kind in KINDS}
         if names["gaussian"] or names["kernel"]:
@@ -83,16 +85,15 @@ class NaiveBayes(BayesRule):
             np.array([columns.members[name][0] for name in names[kind]], dtype=np.intp)
             for kind in ("gaussian", "kernel")
         )
-        means, variances = _means_and_variances(data, gaussian, counts)
-        deviations = np.sqrt(_means_and_variances(data, smooth, counts)[1])
+        deviations = np.sqrt(variances[:, smooth])
         kernels = {
             name: _fit_kernels(data, name, self._bandwidth_of(name, columns), spreads)
             for name, spreads in zip(names["kernel"], deviations.T, strict=True)
         }
         return {
             "kinds_": kinds,
-            "means_": means,
-            "variances_": variances,
+            "means_": means[:, gaussian],
+            "variances_": variances[:, gaussian],
             "tables_": {name: _fit_table(data, name, smoothing) for name in names["categorical"]},
             "bandwidths_": {
                 name: np.array([each.bandwidth for each in kernels[name]]) for name in kernels
@@ -185,18 +186,22 @@ def _chosen(values: Matrix, positions: Array) -> Design:
     return Design(values, Scaling(False, positions, *unchanged))
 
 
-def _means_and_variances(
-    data: Observations, positions: Array, counts: Array
-) -> tuple[Array, Array]:
-    if not len(positions):
-        return np.empty((len(counts), 0)), np.empty((len(counts), 0))
-    means, scatter = class_moments(_chosen(data.values, positions), data, counts, full=False)
+def _means_and_variances(data: Observations, kinds: dict[Any, str]) -> tuple[Array, Array, Array]:
+    """Those of each class, which are 0 for a categorical column, and the overall deviations."""
+    counts, members = data.class_weights, data.columns.members
+    numeric = np.array([members[name][0] for name in kinds if kinds[name] != "categorical"], int)
+    means, scatter = np.zeros((2, len(counts), data.columns.count))
+    if len(numeric):
+        design = _chosen(data.values, numeric)
+        means[:, numeric], scatter[:, numeric] = class_moments(design, data, full=False)
+    is_numeric = len(numeric) == data.columns.count
+    deviation = (overall_moments(data, means, scatter) if is_numeric else data.moments).deviation
     freedom = np.where(counts > 1, counts - 1, np.inf)[:, None]
     variances = without_rounding(scatter / freedom, means)
     # A class that shows no spread gets what one more row, a deviation away, would have given it.
     # A tiny floor would instead let that one column overrule all the others.
-    assumed = data.moments.deviation[positions] ** 2 / (counts[:, None] + 1)
-    return means, np.where(variances > 0, variances, assumed)
+    assumed = deviation**2 / (counts[:, None] + 1)
+    return means, np.where(variances > 0, variances, assumed), deviation
 
 
 def _column(values: Matrix, columns: Columns, name: Any) -> Array:

@@ -1,9 +1,9 @@
 """The nearest rows to a query, with every row that ties with the last of them.
 
-A library proposes candidates: SciPy's k-d tree on the principal axes for a few columns, and
-scikit-learn's brute force otherwise. Their distances carry rounding that depends on row order, so
-the candidates are measured again from the values as given, and the search widens until no row that
-it left out can tie.
+Candidates are proposed by SciPy's k-d tree on the principal axes for a few columns, and otherwise
+by brute force: first a single-precision `Screen`, and scikit-learn's for what that leaves in doubt.
+Their distances carry rounding that depends on row order, so the candidates are measured again from
+the values as given, and the search widens until no row that it left out can tie.
 """
 
 from collections.abc import Iterator
@@ -11,11 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.spatial import KDTree
+from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
 from ..arrays import Array, Matrix
 from ..threads import serial_blas, worker_count
+from .screen import Screen
 
 EPSILON = np.finfo(np.float64).eps
 BATCH_ENTRIES = 4_000_000
@@ -47,19 +48,18 @@ class NeighbourSearch:
     def __init__(self, points: Matrix, weights: Array, center: Array, factors: Array) -> None:
         self.points, self.weights, self.center, self.factors = points, weights, center, factors
         self.axes: Array | None = None
+        self.screen: Screen | None = None
         placed = self._place(points)
         n_points, n_columns = points.shape
         # A tree prunes little unless the rows far outnumber the corners of a cell.
-        if not sparse.issparse(points) and n_columns <= max(np.log2(n_points) - 1.5, 4):
+        if not sparse.issparse(points) and n_columns <= max(np.log2(n_points) - 8, 4):
             with serial_blas():
                 self.axes = np.linalg.eigh(placed.T @ placed)[1][:, ::-1].copy()
                 placed = placed @ self.axes
-            leaf_size = max(6 * n_columns - 8, 12)  # less is pruned with more columns
-            # Stored in the tree's own order, the rows of a leaf lie together in memory.
-            self.order = KDTree(placed, leaf_size, balanced_tree=False).indices
-            self.index = KDTree(placed[self.order], leaf_size, balanced_tree=False)
+            self.index = _tree(placed, max(6 * n_columns - 8, 20))  # more columns prune less
         else:
             self.index = NearestNeighbors(algorithm="brute").fit(placed)
+            self.screen = None if sparse.issparse(points) else Screen(placed)
 
     def _place(self, rows: Matrix) -> Matrix:
         if sparse.issparse(rows):
@@ -75,14 +75,12 @@ class NeighbourSearch:
         if self.axes is None:
             return self.index.kneighbors(placed, count, return_distance=False)
         if len(placed) < 256:
-            return self.order[self.index.query(placed, count)[1].reshape(-1, count)]
+            return self.index.query(placed, count)[1].reshape(-1, count)
         # Queries that follow their neighbours find the same leaves still in cache.
-        turn = KDTree(placed, balanced_tree=False).indices
-        found = np.empty((len(placed), count), dtype=np.intp)
-        found[turn] = self.index.query(placed[turn], count, workers=worker_count())[1].reshape(
-            -1, count
-        )
-        return self.order[found]
+        turn, found = _tree(placed, 64).indices, np.empty((len(placed), count), dtype=np.intp)
+        in_turn = self.index.query(placed.take(turn, axis=0), count, workers=worker_count())[1]
+        found[turn] = in_turn.reshape(-1, count)
+        return found
 
     def _distances(self, queries: Matrix, found: Array) -> Array:
         squares = np.empty(found.shape)
@@ -109,29 +107,33 @@ class NeighbourSearch:
             row_size = 1
         pending = np.arange(queries.shape[0])
         size = int(np.ceil(count / min(self.weights.mean(), 1.0))) + 1
+        screen = self.screen if n_points >= max(32 * size, 512) else None
         while len(pending):
             size, unsettled = min(size, n_points), []
             widest = max(size * row_size, 1 if sparse.issparse(self.points) else n_columns)
             height = max(BATCH_ENTRIES // widest, 1)
             for start in range(0, len(pending), height):
                 rows = pending[start : start + height]
-                near, settled = self._search(queries[rows], rows, size, count)
+                near, settled = self._search(queries[rows], rows, size, count, screen)
                 unsettled.append(rows[~settled])
                 yield (
                     near
                     if settled.all()
                     else Neighbourhoods(*(part[..., settled] for part in near))
                 )
-            pending, size = np.concatenate(unsettled), 3 * size
+            pending, size, screen = np.concatenate(unsettled), 3 * size, None
 
     def _search(
-        self, queries: Matrix, rows: Array, size: int, count: float
+        self, queries: Matrix, rows: Array, size: int, count: float, screen: Screen | None
     ) -> tuple[Neighbourhoods, Array]:
         if not sparse.issparse(self.points):
             queries = queries.toarray() if sparse.issparse(queries) else queries
         queries = queries.astype(np.float64, copy=False)
         placed = self._place(queries)
-        found = self._candidates(placed, size)
+        if screen is None:
+            found = self._candidates(placed, size)
+        else:
+            found, last = screen.nearest(placed, size)
         distances = self._distances(queries, found)
         muddled = np.unique(np.nonzero(distances[:, 1:] < distances[:, :-1])[0])
         order = distances[muddled].argsort(axis=1)
@@ -143,10 +145,17 @@ class NeighbourSearch:
         if size == len(self.weights):
             return near, np.ones(len(rows), dtype=bool)
         limit = near.edge(count)[1]
+        if screen is not None:
+            return near, screen.excludes(placed, last, limit)
         # The library's error in a squared distance. Brute force expands the square, which costs it.
         extent = _lengths(placed, np.ones(len(self.factors))) + limit
         error = 8 * EPSILON * extent * (extent if self.axes is None else limit)
         return near, distances[-1] ** 2 > limit**2 + error * np.sqrt(len(self.factors))
+
+
+def _tree(points: Array, leaf_size: int) -> cKDTree:
+    """Balancing and tightening the cells cost more to build than they save in queries."""
+    return cKDTree(points, leaf_size, compact_nodes=False, balanced_tree=False)
 
 
 def _lengths(rows: Matrix, factors: Array) -> Array:

@@ -8,9 +8,11 @@ ties make the test cautious and never invalid.
 
 import math
 from bisect import bisect_left
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse, special
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing, check_random_state, get_tags
@@ -18,10 +20,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
-from ..inputs import Inputs
+from ..inputs import Inputs, per_row
+from ..losses import Loss
+from ..observations import Observations
 from ..parameters import check_number
 from ..responses import as_rows, read_labels, read_weights
-from .base import Classifier
+from ..threads import map_shares
+from .base import Classifier, Estimator
 
 FEWEST_TRAINING_ROWS = 2  # of each class
 MOST_COUNTED_ROWS = 10_000_000
@@ -68,15 +73,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         for name in "alpha", "delta", "holdout", "power_holdout":
             check_number(name, getattr(self, name), 0, 1, strict=True)
-        if not hasattr(X, "iloc"):
-            X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
-        options = {name: getattr(self.estimator, name, None) for name in ("formula", "missing")}
-        if options["formula"] is not None or options["missing"] == "drop":
-            inputs = Inputs.gather(X, y, sample_weight, **options)  # type: ignore[arg-type]
-            if inputs.rows is not None:
-                raise ValueError("NeymanPearson takes no grouped counts. Give each row one label.")
-            y, sample_weight = inputs.y, inputs.weights
-        y = as_rows(y, X.shape[0], "y")
+        X, y, sample_weight = self._gather(X, y, sample_weight)
         weights = read_weights(sample_weight, len(y))
         codes, classes = read_labels(y, weights)
         null = self._null_position(classes)
@@ -86,13 +83,20 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             rows, codes = rows.repeat(copies), codes.repeat(copies)
         is_null = codes == null
         held = self._held_out(is_null, classes[null])
-        estimator = self.estimator
-        if not self.prefit:
-            estimator = clone(estimator).fit(_safe_indexing(X, rows[~held]), y[rows[~held]])
-        batches = np.array_split(rows[held], 1 + np.count_nonzero(held) // BATCH)
-        scores = np.concatenate(
-            [_evidence_against(estimator, classes, null, _safe_indexing(X, b)) for b in batches]
-        )
+        try:
+            estimator = self.estimator
+            if not self.prefit:
+                training = rows[~held]
+                estimator = clone(estimator).fit(_take(X, training), y[training])
+            batches = np.array_split(rows[held], 1 + np.count_nonzero(held) // BATCH)
+            scores = np.concatenate(
+                [_evidence_against(estimator, classes, null, _take(X, b)) for b in batches]
+            )
+        except ValueError:
+            if isinstance(self.estimator, Estimator):  # a fault in X, by the user's row numbers
+                formula = getattr(self.estimator, "formula", None)
+                Observations.read(X, y, Loss(), weights, formula=formula, may_be_sparse=True)
+            raise
         null_scores, other_scores = np.sort(scores[is_null[held]]), scores[~is_null[held]]
 
         def risk(position: int) -> float:
@@ -116,6 +120,28 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             float(special.betaincinv(found + 1, count - found, 0.975)) if found < count else 1.0,
         )
         return self
+
+    def _gather(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+        """X without the columns that y and the weights name, and those two as values."""
+        if not hasattr(X, "iloc"):
+            X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
+        frame = X if isinstance(X, pd.DataFrame) else None
+        named = {name for name in (y, sample_weight) if isinstance(name, str)}
+        formula, missing = (getattr(self.estimator, name, None) for name in ("formula", "missing"))
+        if formula is None and missing != "drop":
+            y, sample_weight = (
+                per_row(y, frame, "y"),
+                per_row(sample_weight, frame, "sample_weight"),
+            )
+        else:
+            inputs = Inputs.gather(X, y, sample_weight, formula=formula, missing=str(missing))
+            if inputs.rows is not None:
+                raise ValueError("NeymanPearson takes no grouped counts. Give each row one label.")
+            y, sample_weight = inputs.y, inputs.weights
+            if inputs.formula is not None and inputs.formula.response is not None:
+                named -= set(inputs.formula.response.variables)
+        X = X.drop(columns=list(named)) if named else X
+        return X, as_rows(y, X.shape[0], "y"), sample_weight
 
     def _null_position(self, classes: Array) -> int:
         if len(classes) > 2:
@@ -175,6 +201,19 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         scores = self._scores(X)
         below = np.searchsorted(self._null_scores, scores - self._rounding)
         return 1 - below / (len(self._null_scores) + 1)
+
+
+def _take(X: Any, rows: Array) -> Any:
+    if type(X) is not np.ndarray or not X.flags.c_contiguous:
+        return _safe_indexing(X, rows)
+    taken = np.empty((len(rows), *X.shape[1:]), X.dtype)
+
+    def work(share: Sequence[int]) -> None:
+        part = slice(share[0], share[-1] + 1)
+        X.take(rows[part], axis=0, out=taken[part], mode="clip")  # "raise" would copy twice
+
+    map_shares(work, range(len(rows)))
+    return taken
 
 
 def _copies(weights: Array) -> Array:

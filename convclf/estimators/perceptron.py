@@ -69,8 +69,8 @@ class Perceptron(MarginModel):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:  # type: ignore[override]
         check_number("learning_rate", self.learning_rate, strict=True)
-        if self.max_passes is not None:
-            check_number("max_passes", self.max_passes, 1)
+        if self.max_passes is not None and check_number("max_passes", self.max_passes, 1) % 1:
+            raise ValueError(f"max_passes must be a whole number, but it is {self.max_passes!r}.")
         data = Observations.read(
             X,
             y,
@@ -79,6 +79,7 @@ class Perceptron(MarginModel):
             formula=self.formula,
             missing=self.missing,
             may_be_sparse=True,
+            vet=False,  # a NaN or an infinity shows in the plane or in the margins
         )
         if data.offset is not None or not data.columns.allow_intercept:
             raise ValueError(
@@ -91,8 +92,8 @@ class Perceptron(MarginModel):
         reports, moved = [], np.zeros(len(codes), dtype=bool)
         for pair in pairs:
             rows = np.flatnonzero((codes == pair[0]) | (codes == pair[1]))
-            search = _Search(self, data, rows, np.where(codes[rows] == pair[1], 1.0, -1.0), random)
-            with serial_blas():
+            search = _Search(self, data, rows, 2.0 * (codes[rows] == pair[1]) - 1, random)
+            with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
                 reports.append(search.run(start))
             moved[rows[search.updates > 0]] = True
         planes = np.stack([report.pop("plane") for report in reports])
@@ -140,7 +141,7 @@ class _Search:
         signs: Array,
         random: np.random.Generator,
     ) -> None:
-        self.model, self.signs, self.random, self.moments = model, signs, random, data.moments
+        self.model, self.signs, self.random, self.data = model, signs, random, data
         self.values = data.values if len(rows) == len(data.weights) else data.values[rows]
         if self.values.dtype == np.float16:  # numba has no such type
             self.values = self.values.astype(np.float32)
@@ -149,7 +150,7 @@ class _Search:
         # Even the shortest row takes as long as this many entries.
         self.cost = self.design.entries + 20 * len(rows)
         self.most_passes = int(model.max_passes or max(DEFAULT_ENTRIES // self.cost, 1000))
-        self.passes, self.shuffle = 0, model.shuffle
+        self.passes, self.shuffle, self.in_order = 0, model.shuffle, np.arange(len(rows))
         width = data.columns.count
         self.center, self.precision = np.zeros(width), np.ones(width)
         # Small data can afford to score every plane that a pass visits.
@@ -162,11 +163,15 @@ class _Search:
         if not converged and self.passes < self.most_passes:
             self._standardise()
             converged = self._pass_until_stalled()
+        if not converged:
+            self.data.vet()
         separable = converged or self._is_separable()
         while separable and not converged and self.passes < self.most_passes:
             converged = self._make_passes(max(10_000_000 // self.cost, 1)) == 0
         plane = self.plane if converged else self._best_plane()
         margins = self.signs * (self.design.dot(plane[:-1]) + plane[-1])
+        if not np.isfinite(margins).all():
+            self.data.vet()
         length, errors = np.linalg.norm(plane[:-1]), self.weights[margins <= 0].sum()
         return {
             "plane": plane,
@@ -180,13 +185,15 @@ class _Search:
 
     def _make_passes(self, count: int) -> int:
         count, n_rows = min(count, self.most_passes - self.passes), len(self.signs)
-        order = self.random.permutation(n_rows) if self.shuffle else np.arange(n_rows)
+        order = self.random.permutation(n_rows) if self.shuffle else self.in_order
         pockets = np.tile(self.plane, (self.n_pockets, 1))
         rule = self.center, self.precision, float(self.model.learning_rate), count
         state = self.plane, pockets, self.updates
         made, mistakes = make_passes(
             self.values, self.signs, self.weights, order, *rule, *state, steps=count * self.cost
         )
+        if not np.isfinite(self.plane).all():
+            self.data.vet()
         self.passes += made
         # Scoring waits, since a search that ends in a separating plane has no use for it.
         self.candidates.append(pockets)
@@ -207,7 +214,7 @@ class _Search:
         return False
 
     def _standardise(self) -> None:
-        mean, deviation = self.moments
+        mean, deviation = self.data.moments
         center = mean
         if sparse.issparse(self.values):  # only a column without gaps can be centred in passing
             stored = np.bincount(self.values.indices, minlength=len(mean))

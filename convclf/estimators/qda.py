@@ -10,14 +10,17 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
 from ..columns import listing
-from ..design import Block, Design, Scaling, independent_columns
+from ..design import Block, Design, Moments, Scaling, independent_columns
+from ..design.compression import storage_error
+from ..design.moments import without_rounding
 from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
-from .bayes_rule import BayesRule, check_counts, warn_of_dropped
-from .class_moments import class_moments, labels_of, without_rounding
+from .bayes_rule import BayesRule, check_counts
+from .class_moments import class_moments, labels_of, overall_moments
 
 MOST_COVARIANCE_ENTRIES = 50_000_000
 # The share of a column's variance within a class that the earlier columns must leave unexplained.
@@ -60,7 +63,7 @@ class QDA(BayesRule):
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # Shrinkage would favour a level that had no column.
-        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing, "vet": False}
         return Observations.read(
             X, y, Loss(), sample_weight, shrinks=lambda term: self.shrinkage != 0, **options
         )
@@ -70,15 +73,17 @@ class QDA(BayesRule):
         pooling = check_number("pooling", self.pooling, 0, 1)
         check_counts(counts)
         _check_size(data, counts)
-        scaling = _usable_columns(data, drop_collinear=shrinkage == 0)
+        is_tall = data.columns.count <= len(data.weights)
+        means, scatter = class_moments(Design(data.values), data, full=is_tall)
+        squares = scatter.diagonal(axis1=1, axis2=2) if is_tall else scatter
+        moments = overall_moments(data, means, squares)
+        scaling = _usable_columns(data, moments, drop_collinear=shrinkage == 0)
         kept, basis = scaling.kept, None
         aliased = np.setdiff1d(np.arange(data.columns.count), kept)
-        warn_of_dropped(data.columns.labels(aliased), "constant or collinear with earlier columns")
+        warn_of_aliased(data.columns, aliased)
 
         is_wide = shrinkage > 0 and len(kept) > len(data.weights)
-        is_plain = scaling.mixing is None and not len(aliased) and not is_wide
-        means, scatter = class_moments(Design(data.values), data, counts, full=is_plain)
-        squares = scatter.diagonal(axis1=1, axis2=2) if is_plain else scatter
+        is_plain = scaling.mixing is None and not len(aliased) and is_tall
         is_flat = without_rounding(squares / counts[:, None], means)[:, kept] == 0
         freedom = np.maximum(counts - 1, 0)
         # A column that is constant within every class is shrunk towards its whole variance.
@@ -97,7 +102,7 @@ class QDA(BayesRule):
             if is_wide:
                 basis = _row_basis(design, data)
                 design = Design(design.dot(basis))
-            centres, scatter = class_moments(design, data, counts, full=True)
+            centres, scatter = class_moments(design, data, full=True)
             target = np.ones(design.shape[1])
 
         pooled = scatter.sum(axis=0) / freedom.sum()
@@ -145,15 +150,14 @@ def _check_size(data: Observations, counts: Array) -> None:
         )
 
 
-def _usable_columns(data: Observations, *, drop_collinear: bool) -> Scaling:
-    mean, deviation = data.moments
+def _usable_columns(data: Observations, moments: Moments, *, drop_collinear: bool) -> Scaling:
+    mean, deviation = moments
     kept, mixing = np.flatnonzero(deviation), None
     if not len(kept):
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     if drop_collinear and len(kept) > 1:
-        design = Design(data.values, Scaling(False, kept, mean[kept], deviation[kept]))
-        stored = data.values.dtype if data.values.dtype.kind == "f" else np.float64
-        rounding = np.finfo(stored).eps * (1 + np.abs(mean[kept]) / deviation[kept])
+        scaling = Scaling(False, kept, mean[kept], deviation[kept])
+        design, rounding = Design(data.values, scaling), storage_error(data.values, scaling)
         independent, mixing = independent_columns(design, data.shares, rounding, True)
         kept = kept[independent]
     mixed = None if mixing is None else np.arange(len(kept))
