@@ -103,6 +103,8 @@ class HeldColumns:
         """Of the sorted columns `chosen`."""
         if self.design.scaling is not None or self._block is None:
             return self.design.columns(chosen).gram(weights)
+        if len(chosen) == self.design.shape[1]:
+            return self._block.gram(weights)
         rooted = self.design.values.T[chosen]
         rooted *= np.sqrt(weights)
         return rooted @ rooted.T
