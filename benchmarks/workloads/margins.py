@@ -1,13 +1,18 @@
 """The hard and soft margins."""
 
+from dataclasses import replace
+from itertools import combinations
+
 import cvxpy as cp
 import numpy as np
+from scipy import sparse
 from sklearn.datasets import load_svmlight_file
+from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.svm import SVC, LinearSVC
 
 import convclf as cc
 
-from ..data import logit_data, public_file, separable_data, shape_of
+from ..data import logit_data, multiclass_data, public_file, separable_data, shape_of
 from ..harness import Peer, Race, workload
 from .likelihoods import coefficients, race_of
 
@@ -38,36 +43,119 @@ def hard_margin(scale, seed):
     )
 
 
-def liblinear(X, y, tolerances):
-    """liblinear penalises the intercept, so it never reaches this objective's optimum exactly."""
+def liblinear(X, y, settings, loss="hinge", dual=True):
+    """liblinear penalises the intercept, less so as `intercept_scaling` grows, which slows it.
 
+    `settings` pairs a tolerance with that scaling. Where none comes within 1e-6 of the optimum in
+    reasonable time, the one setting is tol 0.01, and the row is marked as less accurate.
+    """
+
+    def run(setting):
+        options = {"tol": setting[0], "intercept_scaling": setting[1], "max_iter": 100_000}
+        return LinearSVC(loss=loss, dual=dual, random_state=0, **options).fit(X, y)
+
+    return Peer("liblinear" if dual else "liblinear, primal", run, settings, coefficients, False)
+
+
+def libsvm(X, y):
     def run(tol):
-        return LinearSVC(loss="hinge", tol=tol, max_iter=100_000, random_state=0).fit(X, y)
+        return SVC(kernel="linear", tol=tol).fit(X, y)
 
-    return Peer("liblinear", run, tolerances, coefficients, uses_blas=False)
+    return Peer("libsvm", run, (1e-3, 1e-5, 1e-7, 1e-9), coefficients, uses_blas=False)
+
+
+ROUGH = [(1e-2, 1)]
+TIGHTENING = [(1e-2, 1), (1e-3, 3), (1e-4, 3), (1e-5, 10), (1e-7, 10)]
 
 
 @workload("soft margin, C = 1", 20)
 def soft_margin(scale, seed):
     X, y = logit_data(seed, 100_000 * scale, 50)
-    peers = [liblinear(X, y, (1e-2, 1e-3))]
+    peers = [liblinear(X, y, ROUGH)]
     if len(y) <= 10_000:  # beyond that libsvm takes many minutes
-        peers.append(
-            Peer(
-                "libsvm",
-                lambda tol: SVC(kernel="linear", tol=tol).fit(X, y),
-                (1e-3, 1e-5),
-                coefficients,
-                False,
-            )
-        )
+        peers.append(libsvm(X, y))
     return race_of(cc.SVM(), X, y, peers)
+
+
+def read_sparse(name):
+    X, y = load_svmlight_file(public_file(f"{name}.gz"))
+    X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
+    return X, y
 
 
 for name in "a9a", "w8a":
 
     @workload(f"soft margin, sparse {name}", 2)
     def sparse_margin(scale, seed, name=name):
-        X, y = load_svmlight_file(public_file(f"{name}.gz"))
-        X.indices, X.indptr = X.indices.astype(np.int32), X.indptr.astype(np.int32)
-        return race_of(cc.SVM(), X, y, [liblinear(X, y, [1e-2])])
+        X, y = read_sparse(name)
+        return race_of(cc.SVM(), X, y, [liblinear(X, y, ROUGH)])
+
+
+def documents(seed, n_rows, n_words=50_000):
+    """Tf-idf of simulated documents: uneven lengths, Zipf's word frequencies and 20 topics."""
+    rng, n_rows = np.random.default_rng(seed), int(n_rows)
+    rows = np.arange(n_rows, dtype=np.int32).repeat(3 + rng.lognormal(4.1, 0.7, n_rows).astype(int))
+    frequencies = 1 / (np.arange(n_words) + 10)
+    words = rng.choice(n_words, len(rows), p=frequencies / frequencies.sum())
+    words += (rng.random(len(rows)) < 0.3) * rng.integers(1, 21, n_rows)[rows] * 997
+    entries = np.ones(len(rows)), (rows, (words % n_words).astype(np.int32))
+    X = TfidfTransformer().fit_transform(sparse.csr_array(entries, shape=(n_rows, n_words)))
+    scores = X @ rng.standard_normal(n_words)
+    return X, (3 * (scores - scores.mean()) / scores.std() + rng.logistic(size=n_rows) > 1) * 1
+
+
+@workload("soft margin, sparse text")
+def text_margin(scale, seed):
+    X, y = documents(seed, 20_000 * scale)
+    return race_of(cc.SVM(), X, y, [liblinear(X, y, TIGHTENING)])
+
+
+@workload("soft margin, wide")
+def wide_margin(scale, seed):
+    X, y = logit_data(seed, 500 * scale, 20_000)
+
+    def on_products(tol):
+        model = SVC(kernel="precomputed", tol=tol).fit(X @ X.T, y)
+        duals = np.bincount(model.support_, model.dual_coef_[0], len(y))
+        return duals @ X, model.intercept_[0]
+
+    by_hand = Peer("libsvm, given X X'", on_products, (1e-7, 1e-9))
+    return race_of(cc.SVM(), X, y, [by_hand, liblinear(X, y, ROUGH)])
+
+
+@workload("soft margin, small", 1)
+def small_margin(scale, seed):
+    X, y = logit_data(seed, max(200 * scale, 50), 5)
+    return race_of(cc.SVM(), X, y, [libsvm(X, y), liblinear(X, y, TIGHTENING)])
+
+
+for name, make in {
+    "tall": lambda scale, seed: logit_data(seed, 100_000 * scale, 50),
+    "sparse text": lambda scale, seed: documents(seed, 20_000 * scale),
+}.items():
+
+    @workload(f"squared-hinge margin, {name}")
+    def squared_hinge(scale, seed, make=make):
+        X, y = make(scale, seed)
+        forms = [True, False] if sparse.issparse(X) else [False]
+        peers = [liblinear(X, y, TIGHTENING, "squared_hinge", dual) for dual in forms]
+        return race_of(cc.SVM(loss="squared_hinge"), X, y, peers)
+
+
+@workload("soft margin, 5 classes")
+def several_classes(scale, seed):
+    X, y = multiclass_data(seed, 5000 * scale, 20, 5)
+
+    def objective(model):
+        """Summed over the pairs. libsvm puts the first class of a pair on the positive side."""
+        total, side = 0.0, -1 if isinstance(model, SVC) else 1
+        for (first, second), coef, intercept in zip(
+            combinations(range(5), 2), model.coef_, model.intercept_, strict=True
+        ):
+            rows = np.isin(y, (first, second))
+            margins = np.where(y[rows] == second, side, -side) * (X[rows] @ coef + intercept)
+            total += np.maximum(1 - margins, 0).sum() + coef @ coef / 2
+        return total
+
+    peer = replace(libsvm(X, y), read=lambda model: model)
+    return Race(shape_of(X), lambda: cc.SVM().fit(X, y), [peer], objective)

@@ -22,8 +22,11 @@ from .back_ends import BackEnd
 from .base import Progress, Solver
 from .budget import BudgetSearch, has_lone_budget
 from .closed_form import ClosedForm
+from .dual_descent import DualDescent
 from .existence import Existence
 from .interior import Interior
+from .margin_choice import favourite
+from .multipliers import Multipliers
 from .newton import Newton
 from .prox_newton import ProxNewton
 from .reweighting import Reweighting
@@ -32,8 +35,10 @@ from .sequential import Sequential
 if TYPE_CHECKING:
     from ..problem import Problem
 
-OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), Interior(), Sequential()
+MARGIN_SOLVERS = Interior(), Multipliers(), DualDescent()
+OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), *MARGIN_SOLVERS, Sequential()
 # "auto" takes the first of these that accepts the problem, and the next if it is not certified.
+# A large margin problem moves its `favourite` to the front.
 PREFERRED = *OWN_SOLVERS, BackEnd("CLARABEL"), BackEnd("HIGHS"), BackEnd("SCS")
 # Past this size a general-purpose solver is too slow to try unasked after another has failed.
 LARGEST_RETRY = 500_000
@@ -65,7 +70,9 @@ def adapt(solver: Solver, problem: ScaledProblem) -> Solver:
 
 def _candidates(problem: ScaledProblem, choice: str | Solver) -> Iterator[Solver]:
     refusals, accepted = [], False
-    for solver in PREFERRED if choice == "auto" else [find_solver(choice)]:
+    first = favourite(problem)
+    ranked = sorted(PREFERRED, key=lambda solver: type(solver) is not first)
+    for solver in ranked if choice == "auto" else [find_solver(choice)]:
         solver = adapt(solver, problem)
         if accepted and "cvxpy:" in solver.name and problem.risk.design.entries > LARGEST_RETRY:
             return

@@ -15,6 +15,7 @@ import numpy as np
 from ..arrays import Array
 from ..certificate import Iterate
 from ..design import Design
+from ..design.row_products import row_products
 from ..losses import HardMargin
 from ..risks import ScalarRisk
 from ..scaled import ScaledProblem
@@ -176,7 +177,7 @@ def _in_row_space(program: HingeProgram) -> tuple[HingeProgram, Callable[[Array]
     design, ridge = program.design, program.ridge
     free = np.flatnonzero(ridge == 0)
     softness = np.divide(1.0, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
-    values, vectors = np.linalg.eigh(design.kernel(softness))
+    values, vectors = np.linalg.eigh(row_products(design, softness))
     kept = values > 1e-14 * values[-1]
     values, vectors = values[kept] / len(vectors), vectors[:, kept] * np.sqrt(len(vectors))
     features = np.hstack([design.columns(free).toarray(), vectors])

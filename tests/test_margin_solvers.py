@@ -1,0 +1,157 @@
+"""The margin solvers, against each other, Clarabel, HiGHS and libsvm."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.datasets import load_svmlight_file
+from sklearn.svm import SVC
+from test_awkward_problems import check, draw
+
+import convclf as cc
+from convclf.design import Design, Scaling
+from convclf.design.row_products import row_products
+from convclf.losses import HardMargin, Hinge, SquaredHinge
+
+
+def sparse_rows(seed, n_rows, n_columns, filled=12, noise=1.0):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((n_rows, n_columns), density=filled / n_columns, format="csr", rng=rng)
+    scores = X @ rng.standard_normal(n_columns) + noise * rng.logistic(size=n_rows)
+    return X, (scores > np.quantile(scores, 0.7)).astype(int)
+
+
+def textbook_gap(X, y, model):
+    """The relative duality gap of the C = 1 SVM, from the fitted attributes alone."""
+    signs, coef, duals = 2 * (y > 0) - 1, model.coef_[0], model.solution_.duals * len(y)
+    assert duals.min() >= 0 and duals.max() <= 1 + 1e-12
+    assert abs(duals @ signs) <= 1e-7 * duals.sum()
+    primal = np.maximum(1 - signs * model.decision_function(X), 0).sum() + coef @ coef / 2
+    pull = X.T @ (signs * duals)
+    dual = duals.sum() - pull @ pull / 2 - model.intercept_[0] * (duals @ signs)
+    return (primal - dual) / primal
+
+
+@pytest.mark.parametrize("loss", [Hinge(), HardMargin(), SquaredHinge()], ids=str)
+@pytest.mark.parametrize("seed", range(4))
+def test_solvers_agree_with_weights_offsets_and_free_columns(loss, seed):
+    rng = np.random.default_rng(seed)
+    X, y = sparse_rows(seed, 200, 2000, filled=40)
+    far = np.column_stack([1.7e9 + 50 * rng.standard_normal(200), rng.standard_normal(200)])
+    X = sparse.hstack([X, far], format="csr")
+    intercept = seed != 3
+    problem = cc.Problem(
+        (X.toarray() if seed == 2 else X)[:, : None if intercept else -2],
+        y,
+        loss,
+        cc.Ridge(0.05, np.r_[np.ones(2001), 0] if intercept else None),
+        sample_weight=rng.integers(0, 4, 200),
+        offset=0.3 * rng.standard_normal(200),
+        standardize=seed == 1,
+        intercept=intercept,
+    )
+    expected = problem.solve("newton" if loss.smooth else "interior")
+    for solver in ["dual-descent"] if loss.smooth else ["dual-descent", "multipliers"]:
+        found = problem.solve(solver)
+        assert found.objective == pytest.approx(expected.objective, rel=2e-8)
+        assert found.coef == pytest.approx(expected.coef, abs=1e-3 * np.abs(expected.coef).max())
+
+
+@pytest.mark.parametrize("solver", ["interior", "multipliers", "dual-descent"])
+def test_libsvm_finds_the_same_plane_and_support(solver):
+    X, y = sparse_rows(0, 150, 60)
+    ours, theirs = (
+        cc.SVM(solver=solver).fit(X, y),
+        SVC(kernel="linear", tol=1e-9).fit(X.toarray(), y),
+    )
+    assert ours.coef_ == pytest.approx(theirs.coef_, abs=1e-4)
+    assert ours.intercept_ == pytest.approx(theirs.intercept_, abs=1e-4)
+    assert set(ours.support_) == set(theirs.support_)
+
+
+def test_large_sparse_svm_is_native_sparse_and_optimal():
+    X, y = sparse_rows(0, 6000, 20_000, filled=30)
+    order = np.argsort(y)  # sorted labels are the worst order for a sweep
+    X, y = X[order], y[order]
+    stored = X.data.copy()
+    model = cc.SVM().fit(X, y)
+    assert model.solution_.solver == "dual-descent"
+    assert abs(textbook_gap(X, y, model)) < 2e-8
+    assert (X.data == stored).all()
+    tracemalloc.start()
+    hard = cc.MaxMargin().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # X would take 960 MB if dense
+    assert np.min((2 * y - 1) * hard.decision_function(X)) == pytest.approx(1, abs=1e-7)
+
+
+def test_large_inseparable_data_are_refused():
+    X, y = sparse_rows(0, 1200, 5000)
+    with pytest.raises(cc.NotSeparableError):
+        cc.MaxMargin().fit(sparse.vstack([X, X[:1]]), np.r_[y, 1 - y[0]])
+
+
+@pytest.mark.parametrize("name", ["a9a", "w8a"])
+def test_discrete_data_with_many_tied_rows(name, data_folder):
+    X, y = load_svmlight_file(data_folder / f"{name}.gz")
+    model = cc.SVM().fit(X, y)
+    assert model.solution_.solver == "multipliers"
+    assert abs(textbook_gap(X, y, model)) < 2e-8
+
+
+PAIRS = np.arange(12) // 2
+PENALTIES = {
+    "bridge 1.5": cc.Bridge(0.05, 1.5),
+    "bridge 3": cc.Bridge(0.05, 3),
+    "elastic net": cc.ElasticNet(0.05, 0.5),
+    "groups": cc.GroupLasso(0.1, PAIRS),
+    "sparse groups": cc.GroupLasso(0.05, PAIRS) + cc.Lasso(0.02),
+    "groups and bridge": cc.GroupLasso(0.05, PAIRS) + cc.Bridge(0.02, 1.5),
+}
+
+
+@pytest.mark.parametrize("constraints", [[], [cc.Bounds(lower=0)]], ids=["free", "bounded"])
+@pytest.mark.parametrize("loss", [Hinge(), HardMargin()], ids=str)
+@pytest.mark.parametrize("name", PENALTIES)
+def test_every_penalty_matches_clarabel(name, loss, constraints):
+    X = np.random.default_rng(1).standard_normal((80, 12))
+    problem = cc.Problem(X, X[:, :3].sum(axis=1) > 0.5, loss, PENALTIES[name], constraints)
+    found, program = problem.solve("multipliers"), problem.to_cvxpy()
+    assert found.objective == pytest.approx(program.solve("CLARABEL"), rel=1e-6)
+    if name == "groups" and isinstance(loss, Hinge):
+        assert ((found.coef == 0) == (np.abs(program.var_dict["coef"].value) < 1e-6)).all()
+        assert (found.coef == 0).any()
+
+
+def test_wide_lasso_matches_the_linear_program():
+    X = np.random.default_rng(2).standard_normal((40, 1500))
+    problem = cc.Problem(X, X[:, 0] + X[:, 1] > 0, Hinge(), cc.Lasso(0.05))
+    found = problem.solve()
+    assert found.solver == "multipliers"
+    assert found.objective == pytest.approx(problem.to_cvxpy().solve("HIGHS"), rel=1e-7)
+    assert np.count_nonzero(found.coef) < 40
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", [110, 172, 258, 410, 506, 657])
+def test_awkward_bridges_and_groups_are_certified_natively(seed):
+    assert draw(seed)[0].solve().solver == "multipliers"
+    check(seed)
+
+
+@pytest.mark.parametrize("solver", ["multipliers", "dual-descent"])
+def test_max_iter_stops_with_the_last_iterate(solver):
+    problem = cc.Problem(*sparse_rows(0, 100, 60), Hinge(), cc.Ridge(0.01))
+    with pytest.raises(cc.ConvergenceError, match="Raise max_iter") as caught:
+        problem.solve(solver, max_iter=2)
+    assert caught.value.solution.n_iter == 2
+
+
+def test_row_products_by_blocks_of_columns():
+    rng = np.random.default_rng(0)
+    X, kept = 3 + rng.standard_normal((60, 30_000)), np.flatnonzero(rng.random(30_000) < 0.9)
+    design = Design(X, Scaling(True, kept, X.mean(axis=0)[kept], X.std(axis=0)[kept]))
+    weights, Z = np.r_[0, rng.random(len(kept))], design.toarray()
+    assert row_products(design, weights) == pytest.approx((Z * weights) @ Z.T, abs=1e-7)
