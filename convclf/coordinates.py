@@ -80,6 +80,14 @@ class Coordinates:
             intercept.reshape(statement.intercept_shape + extra),
         )
 
+    def jacobian(self, directions: Array | None = None) -> Array:
+        """Columns of scaled directions, by default every parameter's own, in the user's units: a
+        row for each intercept, then `coef.ravel()`."""
+        directions = np.eye(len(self.source)) if directions is None else directions
+        coef, intercept = self.direction_to_user(directions)
+        count = directions.shape[1]
+        return np.vstack([intercept.reshape(-1, count), coef.reshape(-1, count)])
+
     def to_user(self, params: Array) -> tuple[Array, Any]:
         coef, intercept = self.direction_to_user(params)
         if (bounds := self.statement.terms.bounds) is not None:

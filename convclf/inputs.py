@@ -6,7 +6,8 @@ weight zero, so messages keep the user's row numbers.
 """
 
 import warnings
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Real
 from typing import Any, Self
@@ -25,6 +26,36 @@ from .errors import DroppedRowsWarning
 from .responses import as_rows, check_index, read_numbers, read_weights
 
 
+@dataclass(frozen=True)
+class Counting:
+    """How a fit counted its rows, so that an average over the same frame can count them alike.
+
+    `counts` give weights or trials. `others` are the columns that it used, beside the predictors.
+    """
+
+    counts: tuple[Source, ...] = ()
+    others: tuple[Any, ...] = ()
+    drops: bool = False
+
+    def weights(self, X: Any, variables: Iterable[Any], sample_weight: Any, offset: Any) -> Array:
+        """Zero for a row that is dropped. Columns that X lacks, as new rows may, play no part."""
+        frame = X if isinstance(X, pd.DataFrame) else None
+        given = {"sample_weight": sample_weight, "offset": offset}
+        given = {name: per_row(value, frame, name) for name, value in given.items()}
+        if frame is not None:
+            check_frame(frame)
+            sources = [each for each in self.counts if set(each.variables) <= set(frame.columns)]
+            if sources and sample_weight is None:
+                counts = (pd.DataFrame(_evaluate(source, frame)) for source in sources)
+                totals = (each.to_numpy(float, na_value=np.nan).sum(axis=1) for each in counts)
+                given["sample_weight"] = reduce(np.multiply, totals)
+            used = frame.columns.isin([*variables, *self.others])
+            X = frame.loc[:, used] if used.any() else frame
+        if self.drops:
+            _drop_missing(X, given)
+        return read_weights(given["sample_weight"], X.shape[0])
+
+
 @dataclass(frozen=True, eq=False)
 class Inputs:
     """`y`, `weights` and `offset` have an entry for each of `rows` of X, or else for each row."""
@@ -39,6 +70,7 @@ class Inputs:
     formula: Formula | None = None
     offsets: tuple[Source, ...] = ()  # where new rows have their offset
     columns: Columns | None = None
+    counting: Counting = field(default_factory=Counting)
 
     @classmethod
     def gather(
@@ -65,6 +97,7 @@ class Inputs:
         named = [value for value in given.values() if isinstance(value, str)]
         given = {name: per_row(value, frame, name) for name, value in given.items()}
         offsets = (Source(offset),) if isinstance(offset, str) else ()
+        counts = [Source(name) for name in (sample_weight, trials) if isinstance(name, str)]
         columns = None
         if frame is None:
             if formula is not None:
@@ -79,6 +112,10 @@ class Inputs:
             formula = Formula.parse(formula, frame.columns, named)
             X = frame[formula.variables]
             offsets += _apply_formula(formula, frame, given)
+            for source in filter(None, [formula.response, *formula.offsets]):
+                named += source.variables
+            if formula.response is not None and trials is None and given["trials"] is not None:
+                counts.append(formula.response)
         if isinstance(getattr(given["y"], "dtype", None), pd.StringDtype):
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
         if isinstance(given["trials"], Real):
@@ -86,7 +123,9 @@ class Inputs:
         n_dropped = _drop_missing(X, given) if missing == "drop" else 0
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0])
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
-        return cls(X, y, weights, offset, rows, n_dropped, frame, formula, offsets, columns)
+        counting = Counting(tuple(counts), tuple(named), missing == "drop")
+        origin = frame, formula, offsets, columns, counting
+        return cls(X, y, weights, offset, rows, n_dropped, *origin)
 
 
 def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
@@ -108,8 +147,8 @@ def _check_predictors(frame: pd.DataFrame, y: Any) -> None:
     """Without a formula every column is a predictor, so refuse those that cannot be meant."""
     if unnamed := [name for name in frame.columns.tolist() if is_unnamed(name)]:
         raise ValueError(
-            f"X has the {counted('column', unnamed)}, as pandas calls a column with no header, "
-            "such as saved row numbers. Drop or rename it, or read the file with index_col=0."
+            f"X has the {counted('column', unnamed)}, as pandas or R calls saved row labels. Drop "
+            "or rename it, or read the file with index_col=0."
         )
     y = y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y
     name = y.name if isinstance(y, pd.Series) else None

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import convclf as cc
-from convclf.inputs import DroppedRowsWarning
+from convclf import DroppedRowsWarning
 from convclf.losses import Logistic, Loss
 from convclf.observations import Observations
 
@@ -186,7 +186,7 @@ def test_dropped_rows_equal_rows_that_were_never_there():
         data.align(X.sex[::-1], "cluster")
 
 
-@pytest.mark.filterwarnings("ignore::convclf.inputs.DroppedRowsWarning")
+@pytest.mark.filterwarnings("ignore::convclf.DroppedRowsWarning")
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array])
 def test_matrices_drop_rows_too(container):
     X, y = survey()

@@ -120,7 +120,7 @@ def test_backticks_in_names_and_levels_stay_text(frame):
     assert cc.Logit(formula=f"y ~ log(Q('{name}'))").fit(odd).column_names_ == (f"log({name})",)
 
 
-@pytest.mark.filterwarnings("ignore::convclf.inputs.DroppedRowsWarning")
+@pytest.mark.filterwarnings("ignore::convclf.DroppedRowsWarning")
 def test_a_comparison_does_not_hide_a_missing_value(frame):
     frame.loc[4, "z"] = frame["unused"] = np.nan
     for formula in "y ~ I(z > 0)", "I(z > 0) ~ x":
@@ -140,7 +140,7 @@ def test_a_comparison_does_not_hide_a_missing_value(frame):
         ("y ~ x + x^2", r"Write I\(x\*\*2\)"),
         ("y ~ I(x - x.mean())", "depends on other rows"),
         ("y ~ I(x > np.median(x))", "depends on other rows"),
-        ("y ~ log(z)", r"NaN in column 'log\(z\)', rows"),
+        ("y ~ log(z)", r"log\(z\) is undefined \(NaN\) in rows"),
         ("y ~ y + x", "both sides"),
         ("y + k ~ x", "one response"),
         ("y ~ x | a", "one part"),

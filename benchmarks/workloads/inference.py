@@ -1,6 +1,7 @@
 """Standard errors, marginal effects, profile intervals and the limit under separation.
 
 These answers minimise nothing, so a peer is scored by its distance from ours, which tests check.
+Our own error is therefore 0 by construction in every row here, and is no evidence of accuracy.
 """
 
 import numpy as np

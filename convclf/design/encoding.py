@@ -5,7 +5,7 @@ A frame with no formula is the model in which each column is a term, so both tak
 An `Encoding` keeps levels and the state of transforms, and never rows.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Matrix
-from ..columns import Columns, counted
+from ..columns import Columns, counted, rows_where
 from .formulas import Formula
 from .products import Part, Term, dense_matrix, sparse_matrix
 from .reading import check_frame, numeric_values, read_matrix
@@ -51,8 +51,15 @@ class Encoding:
     intercept: bool
     may_be_sparse: bool
 
-    def encode(self, frame: pd.DataFrame) -> Matrix:
-        for name in _operands(self.levels):
+    def evaluate(self, frame: pd.DataFrame, names: Iterable[Any]) -> dict[Source, Array]:
+        """The numbers or codes of each source that uses any of these variables."""
+        chosen = set(names)
+        sources = {
+            source: levels
+            for source, levels in self.levels.items()
+            if chosen.intersection(source.variables) or not source.variables
+        }
+        for name in _operands(sources):
             if (known := self.variables[name]) is not None:
                 recode(frame[name], known)
             elif content_of(frame[name]) == "time":
@@ -60,7 +67,7 @@ class Encoding:
             else:
                 refuse_missing(name, np.isnan(as_numbers(frame[name], None)), None)
         data = {}
-        for source, levels in self.levels.items():
+        for source, levels in sources.items():
             values = source.evaluate(frame)
             values = values.column if isinstance(values, Declared) else values
             if isinstance(values, pd.DataFrame):
@@ -69,7 +76,7 @@ class Encoding:
                 data[source] = as_numbers(values, None)
             else:
                 data[source] = recode(values, levels)
-        return self.assemble(data, len(frame))
+        return data
 
     def assemble(self, data: Mapping[Source, Array], n_rows: int) -> Matrix:
         width, filled = sum(t.width for t in self.terms), sum(t.filled for t in self.terms)
@@ -98,7 +105,7 @@ def encode_frame(frame: pd.DataFrame, columns: Columns) -> Matrix:
     if columns.encoding is None:
         return read_matrix(frame)[0]
     check_frame(frame)
-    return columns.encoding.encode(frame)
+    return columns.encoding.assemble(columns.encoding.evaluate(frame, names), len(frame))
 
 
 def read_design(
@@ -121,6 +128,12 @@ def read_design(
     }
     read = {source: _learn(source.learn(frame, weights), count, rows) for source in sources}
     for source, each in read.items():
+        if source.code is not None and (undefined := np.isnan(each.values)).any():
+            where = rows_where(undefined.reshape(len(frame), -1).sum(axis=1), rows)
+            raise ValueError(
+                f"The formula's {source.label} is undefined (NaN) in {where}, though no value is "
+                "missing there. Change the expression, or leave those rows out."
+            )
         if source.declares is not None:
             found[source.declares] = each.levels
         elif source.code is None:

@@ -79,7 +79,10 @@ class Formula:
         _check_terms(terms, response, hidden, aliases)
         offsets = tuple(term[0] for term in terms if _is_offset(term[0]))
         if not (kept := tuple(term for term in terms if not _is_offset(term[0]))):
-            raise ValueError(f"The formula {text!r} has no predictors. Name at least one.")
+            raise ValueError(
+                f"The formula {text!r} has no predictors. Name at least one; the summary of any "
+                "fit measures it against the model with none."
+            )
         return cls(kept, len(terms) < len(right_side), response, offsets)
 
 

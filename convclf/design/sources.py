@@ -90,7 +90,7 @@ class Source:
         except Exception as error:
             reason = show_names(str(error), self.aliases).rstrip(".")
             if isinstance(error, NameError):
-                reason += ". Use columns of X, numpy as np, and formulaic's transforms"
+                reason += ". Use columns of X, C() for a factor, np, and formulaic's transforms"
             raise ValueError(f"The formula's {self.label} cannot be computed: {reason}.") from error
         return self._labelled(getattr(result, "__wrapped__", result), len(frame))
 

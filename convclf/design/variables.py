@@ -58,8 +58,10 @@ def content_of(column: pd.Series) -> str:
 
 
 def is_unnamed(name: Any) -> bool:
-    """Whether pandas made this name up for a column that had no header."""
-    return isinstance(name, str) and name.startswith("Unnamed: ")
+    """Whether pandas or R made this name up, for row labels or a column with no header."""
+    return isinstance(name, str) and (
+        name.startswith("Unnamed: ") or name in ("rownames", "row.names")
+    )
 
 
 def missing_rows(column: pd.Series) -> Array:

@@ -5,13 +5,14 @@ A fitted model keeps no rows, so the methods that need them take X.
 
 import warnings
 from dataclasses import replace
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ..arrays import Array
+from ..columns import counted
 from ..errors import AliasedColumnsWarning
 from ..inference.complexity import effective_df
 from ..inference.covariance import Clusters, check_kind
@@ -22,13 +23,15 @@ from ..inference.predictions import prediction_intervals
 from ..inference.report import summarise
 from ..inference.scenarios import Scenario
 from ..inference.summary import Summary
-from ..inputs import per_row
+from ..inputs import Counting, per_row
 from ..problem import Problem
-from ..responses import read_numbers, read_weights
+from ..responses import as_rows
 from ..solution import Solution
 from ..solvers.limit import Limit
 from ..threads import serial_blas
 from .linear import LinearModel
+
+DATA_KEYWORDS = "sample_weight", "offset", "trials", "cluster"
 
 
 class InferentialModel(LinearModel):
@@ -40,6 +43,7 @@ class InferentialModel(LinearModel):
 
     _title: ClassVar[str]
     _estimates: Estimates
+    _counting: Counting
     cov: str
     n_dropped_: int
 
@@ -57,13 +61,14 @@ class InferentialModel(LinearModel):
 
         `cluster` labels the groups within which rows may be dependent, and clusters the errors.
         """
-        check_kind(self.cov, cluster is not None)
-        problem = self.problem(X, y, sample_weight, offset, trials=trials, cluster=cluster)
+        check_kind(self.cov, cluster)
+        inputs = self._gather(X, y, sample_weight, offset, trials=trials, cluster=cluster)
+        problem = self.problem(inputs)
         clusters = (
             None if cluster is None else Clusters.read(problem.data.align(cluster, "cluster"))
         )
         solution, limit = self._solve(problem)
-        return self._keep(problem, solution, clusters, limit)
+        return self._keep(problem, solution, clusters, limit, inputs.counting)
 
     def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
         return problem.solve(self.solver), None
@@ -74,9 +79,11 @@ class InferentialModel(LinearModel):
         solution: Solution,
         clusters: Clusters | None = None,
         limit: Limit | None = None,
+        counting: Counting | None = None,
     ) -> Self:
         estimates = Estimates.of(problem, solution, self.cov, clusters, limit)
         fitted = self._fitted(problem, solution) | {"_estimates": estimates}
+        fitted["_counting"] = counting or Counting(drops=self.missing == "drop")
         fitted["covariance_"] = estimates.covariance and estimates.covariance.matrix()
         if problem.loss.is_likelihood:
             fitted["separation_"] = limit and limit.separation
@@ -86,13 +93,6 @@ class InferentialModel(LinearModel):
     def _inference(self) -> Estimates:
         check_is_fitted(self)
         return self._estimates
-
-    def _offset(self, X: Any, offset: Any, n_rows: int) -> Array | None:
-        if offset is None and not vars(self).get("_had_offset"):
-            return None
-        frame = X if isinstance(X, pd.DataFrame) else None
-        offset = self._offset_in(frame) if offset is None else per_row(offset, frame, "offset")
-        return read_numbers(offset, n_rows, "offset", matrix=True)
 
     def _solve_again(self, X: Any, y: Any, **data: Any) -> tuple[Problem, Solution, Limit | None]:
         """The fit's own problem, from rows that are checked to be the ones it was fitted to."""
@@ -118,6 +118,11 @@ class InferentialModel(LinearModel):
         Only a large penalised fit needs its data again, to give exact effective degrees of freedom.
         """
         estimates = self._inference()
+        if isinstance(X, Real) or (data and X is None) or set(data) - set(DATA_KEYWORDS):
+            raise TypeError(
+                "summary takes level=, such as level=0.9, and otherwise only what was passed to "
+                f"fit: X, y, {', '.join(DATA_KEYWORDS)}."
+            )
         if X is not None and estimates.restriction is not None:
             problem, solution, _ = self._solve_again(X, y, **data)
             with serial_blas():
@@ -151,14 +156,29 @@ class InferentialModel(LinearModel):
         A number's effect is a derivative. A factor's, a boolean's, and that of the 0/1 columns in
         `discrete`, is a change from the base level. `at` is a dict of values at which to hold some
         variables, or "mean" for the effects at the mean row.
+
+        Rows count as in the fit: by the columns of weights or trials that it named, where X has
+        them, and not at all if `missing="drop"` would leave them out.
         """
-        estimates, values = self._inference(), self._read(X)
-        frame = X.to_frame() if isinstance(X, pd.Series) else X
-        frame = frame if isinstance(frame, pd.DataFrame) else None
-        weights = read_weights(per_row(sample_weight, frame, "sample_weight"), values.shape[0])
-        data = values if estimates.columns.encoding is None else frame
-        scenario = Scenario(estimates.columns, data, self._read, weights / weights.sum()).at(at)
-        offset = self._offset(X, offset, values.shape[0])
+        estimates, X = self._inference(), X.to_frame() if isinstance(X, pd.Series) else X
+        frame, variables = X if isinstance(X, pd.DataFrame) else None, estimates.columns.variables
+        shared = {name for each in vars(self)["_offsets"] for name in each.variables} & {*variables}
+        if shared and offset is None:
+            raise ValueError(
+                f"The offset changes with the {counted('variable', shared)}, which the effects "
+                "would miss. Pass its values as offset= for the effects with the offset held fixed."
+            )
+        X = self._read_unchecked(X) if frame is None else X
+        weights = self._counting.weights(X, variables, sample_weight, offset)
+        if not weights.all():
+            rows = np.flatnonzero(weights)
+            if (offset := per_row(offset, frame, "offset")) is not None:
+                offset = as_rows(offset, len(weights), "offset", matrix=True)[rows]
+            X, weights = X[rows] if frame is None else X.take(rows), weights[rows]
+        values = self._read(X)
+        data = values if estimates.columns.encoding is None else X
+        scenario = Scenario(estimates.columns, data, weights / weights.sum()).at(at)
+        offset = self._offset(X, offset, len(weights))
         return marginal_effects(estimates, scenario, offset, discrete, level)
 
     def _intervals(self, X: Any, offset: Any, level: float, noise: float) -> pd.DataFrame:

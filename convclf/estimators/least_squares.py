@@ -8,6 +8,7 @@ from sklearn.base import RegressorMixin
 
 from ..arrays import Array
 from ..design import Block, Design
+from ..inputs import per_row
 from ..losses import Indicator, Loss, Squared
 from ..problem import Problem
 from ..solution import Solution
@@ -50,6 +51,12 @@ class LeastSquares(RegressorMixin, InferentialModel):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R-squared. y and the weights may name columns."""
+        frame = X if isinstance(X, pd.DataFrame) else None
+        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
+        return super().score(X, y, sample_weight)
 
     def predict_interval(
         self, X: Any, offset: Any = None, *, level: float = 0.95, observation: bool = False

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from ..arrays import Array
-from ..design import Design
+from ..design import Block
 from ..inference.hypotheses import require_likelihood, table_rows
 from ..inference.profile import profile_table
 from ..inference.summary import Summary
@@ -57,14 +57,12 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
             return super()._solve(problem)
         return solve_or_limit(problem, self.solver)
 
-    def _scores(self, X: Any, offset: Any = None) -> Array:
+    def _block_scores(self, block: Block, offset: Array | None) -> Array:
         """For ordered levels, a score for each cut-point."""
         estimates = vars(self).get("_estimates")
         if estimates is None or estimates.runaway is None:
-            linear = self._linear(X, offset)
-            return (linear[:, None] if hasattr(self, "cutpoints_") else linear) + self.intercept_
-        values = self._read(X)
-        scores = Design(values).map(estimates.scores, self._offset(X, offset, values.shape[0]))
+            return super()._block_scores(block, offset)
+        scores = estimates.scores(block, offset)
         return scores[:, 0] if estimates.outcomes is None else scores
 
     def profile_intervals(
@@ -107,12 +105,16 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
         note = f"Intervals and p-values are from the {kind} likelihood."
         return replace(summary, table=table, notes=[*summary.notes, note])
 
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        scores = self._scores(X, offset)
+    def _probabilities(self, scores: Array) -> Array:
         if scores.ndim == 2:
             return special.softmax(scores, axis=1)
         # Each column comes from its own tail, since 1 - p would round small probabilities to 0.
-        return self._link.probability(scores[:, None] * np.array([-1.0, 1.0]))
+        both = np.empty((len(scores), 2))
+        both[:, 0], both[:, 1] = -scores, scores
+        return self._link.probability(both)
+
+    def predict_proba(self, X: Any, offset: Any = None) -> Array:
+        return self._scores(X, offset, self._probabilities)
 
 
 class Logit(LikelihoodModel):

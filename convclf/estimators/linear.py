@@ -1,5 +1,6 @@
 """Estimators that are a `Problem`: they state it, solve it, and keep the coefficients."""
 
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..columns import counted
-from ..design import Design, check_finite
+from ..design import Block, Design, check_finite
 from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
 from ..observations import Observations
@@ -56,6 +57,11 @@ class LinearModel(Estimator):
     def _penalty(self, y: Any, sample_weight: Any) -> Any:
         return self.penalty
 
+    def _gather(self, *data: Any, **more: Any) -> Inputs:
+        if isinstance(penalty := vars(self).get("penalty"), str) and "~" in penalty:
+            raise TypeError(f"The first argument is the penalty. Write formula={penalty!r}.")
+        return Inputs.gather(*data, **more, formula=self.formula, missing=self.missing)
+
     def problem(
         self,
         X: Any,
@@ -67,10 +73,7 @@ class LinearModel(Estimator):
         cluster: Any = None,
     ) -> Problem:
         """The problem that `fit` would solve. A `cluster` column is kept out of the predictors."""
-        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
-        inputs = Inputs.gather(
-            X, y, sample_weight, offset, trials=trials, cluster=cluster, **options
-        )
+        inputs = self._gather(X, y, sample_weight, offset, trials=trials, cluster=cluster)
         return Problem(
             inputs,
             None,
@@ -111,36 +114,48 @@ class LinearModel(Estimator):
         }
         return fitted if problem.classes is None else fitted | {"classes_": problem.classes}
 
-    def _linear(self, X: Any, offset: Any = None) -> Array:
-        """offset + X @ coef, as a vector if there is one score."""
-        values = self._read_unchecked(X)
-        coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
-        with np.errstate(invalid="ignore"):
-            scores = values @ coef if values.shape[0] < 10_000 else Design(values).dot(coef)
-        if not np.isfinite(scores).all():  # a NaN or infinity in X shows here, for no extra pass
-            check_finite(values, self._columns)
+    def _offset(self, X: Any, offset: Any, n_rows: int) -> Array | None:
+        """That of new rows: as given, or else from the columns that the fit took it from."""
         if offset is None and not vars(self).get("_had_offset"):
-            return scores
+            return None
         frame = X if isinstance(X, pd.DataFrame) else None
         if offset is None:
-            offset = self._offset_in(frame)
-        offset = read_numbers(per_row(offset, frame, "offset"), len(scores), "offset", matrix=True)
-        return scores + offset.reshape(scores.shape)
+            sources = vars(self).get("_offsets", ())
+            names = [name for source in sources for name in source.variables]
+            if frame is None or not sources or any(name not in frame.columns for name in names):
+                columns = f" or the {counted('column', names)}" if names else ""
+                raise ValueError(
+                    f"This model was fitted with an offset, so pass offset={columns} for these "
+                    "rows too; use zeros to leave it out."
+                )
+            offset = offset_from(sources, frame)
+        return read_numbers(per_row(offset, frame, "offset"), n_rows, "offset", matrix=True)
 
-    def _offset_in(self, frame: pd.DataFrame | None) -> Array:
-        """The offset of new rows, if the fit took it from columns that they have too."""
-        sources = vars(self).get("_offsets", ())
-        names = [name for source in sources for name in source.variables]
-        if frame is None or not sources or any(name not in frame.columns for name in names):
-            columns = f" or the {counted('column', names)}" if names else ""
-            raise ValueError(
-                f"This model was fitted with an offset, so pass offset={columns} for these rows "
-                "too; use zeros to leave it out."
-            )
-        return offset_from(sources, frame)
+    def _block_scores(self, block: Block, offset: Array | None) -> Array:
+        """A vector if there is one score."""
+        scores = block.dot(self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T)
+        if offset is not None:
+            if offset.shape != scores.shape:
+                raise ValueError(f"offset needs {scores[0].size} values a row, one for each score.")
+            scores = scores + offset
+        return (scores[:, None] if "cutpoints_" in vars(self) else scores) + self.intercept_
 
-    def _scores(self, X: Any, offset: Any = None) -> Array:
-        return self._linear(X, offset) + self.intercept_
+    def _scores(
+        self, X: Any, offset: Any = None, finish: Callable[[Array], Array] = np.asarray
+    ) -> Array:
+        """`finish` is applied to each block of scores, while that is still in cache."""
+        values = self._read_unchecked(X)
+        offset = self._offset(X, offset, values.shape[0])
+
+        def work(block: Block, offset: Array | None) -> Array:
+            with np.errstate(invalid="ignore"):
+                scores = self._block_scores(block, offset)
+            if not np.isfinite(scores).all():  # a NaN or infinity in X shows here, at no cost
+                check_finite(values, self._columns)
+            return finish(scores)
+
+        is_small = values.shape[0] < 10_000
+        return work(Block(values), offset) if is_small else Design(values).map(work, offset)
 
 
 class LinearClassifier(Classifier, LinearModel):

@@ -20,7 +20,7 @@ from ..columns import listing
 from ..design import Block
 from ..problem import Problem
 from ..risks import FirthRisk, RowRisk
-from ..solvers.limit import Limit, flat_jacobian
+from ..solvers.limit import Limit
 from ..solvers.subspace import in_user_terms
 from .influence import Meat, cluster_meat, row_meat
 from .jackknife import jackknife_meat
@@ -46,7 +46,14 @@ class Clusters(NamedTuple):
         return cls(codes.astype(np.min_scalar_type(-len(labels))), labels)  # quicker to sort
 
 
-def check_kind(kind: Any, is_clustered: bool) -> None:
+def check_kind(kind: Any, cluster: Any) -> None:
+    is_clustered = cluster is not None
+    is_pair = isinstance(cluster, list | tuple) and len(cluster) == 2
+    if is_pair or getattr(cluster, "shape", ())[1:] not in ((), (1,)):
+        raise ValueError(
+            "Clustering is one-way, so cluster must be one column's name or a label for each row. "
+            "If the groups are nested, give the larger."
+        )
     if not isinstance(kind, str) or kind not in KINDS:
         raise ValueError(f"cov must be one of {listing(KINDS, len(KINDS))}, but it is {kind!r}.")
     if kind in CLUSTER_KINDS and not is_clustered:
@@ -76,6 +83,14 @@ class Covariance:
     @cached_property
     def root(self) -> Array:
         return self.bread if self.filling is None else self.bread @ self.filling
+
+    @property
+    def has_blind_spots(self) -> bool:
+        """Whether a sandwich sees no error in more directions than having few clusters explains."""
+        if not self.is_robust or self.filling is None:
+            return False
+        sizes = np.linalg.norm(self.filling, axis=0)
+        return int(np.sum(sizes > 1e-6 * sizes.max())) < min(len(sizes), self.df)
 
     def is_unsettled(self, gradients: Array) -> Array:
         if self.unsettled is None:
@@ -168,10 +183,10 @@ def estimate_covariance(
 
     filling = None if meat is None else _square_root(meat.matrix)
     bread = math.sqrt(factor) * whitener if whitener.size else np.zeros((risk.size, 1))
-    parts = flat_jacobian(problem.coordinates, bread), filling
+    parts = problem.coordinates.jacobian(bread), filling
     unsettled = [] if limit is None else [limit.unsettled]
     if meat is not None and meat.unsettled:
-        jacobian = flat_jacobian(problem.coordinates, np.eye(risk.size))
+        jacobian = problem.coordinates.jacobian()
         unsettled.append(in_user_terms(jacobian, whitener @ np.transpose(meat.unsettled)))
     is_robust = kind != "model" or clusters is not None
     return Covariance(

@@ -42,14 +42,19 @@ class _Averages:
             on_scores, *by_row, width=(self.estimates.n_intercepts + 1) ** 2
         )
 
-    def mean(self, values: Matrix) -> Array:
-        link = self.estimates.link
+    def mean(self, values: Matrix, shift: Array | None = None) -> Array:
+        """`shift` is added to every row of `values`, which only moves the scores by a constant."""
+        estimates, link = self.estimates, self.estimates.link
+        move = 0.0 if shift is None else shift @ estimates.split(estimates.finite)[1]
 
         def work(block: Block, scores: Array, shares: Array) -> tuple[Array]:
-            gradient = self._pull_back(block, shares * link.slopes(scores))
-            return (np.column_stack([shares.ravel() @ link.means(scores), gradient]),)
+            gradient = self._pull_back(block, shares * link.slopes(scores + move))
+            return (np.column_stack([shares.ravel() @ link.means(scores + move), gradient]),)
 
-        return self._reduce(work, values)[0]
+        mean, end = self._reduce(work, values)[0], 1 + estimates.n_intercepts
+        if shift is not None:
+            mean[:, end:] += self._pull_back(Block(shift[None]), mean[None, :, 1:end])[:, end - 1 :]
+        return mean
 
     @cached_property
     def _values(self) -> Matrix:
@@ -124,10 +129,21 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
         levels = (0.0, 1.0) if levels is None else levels
         base = _base_level(estimates, name, levels)
         start = averages.mean(rows := scenario.values({name: base}))
-        for level in (level for level in levels if level != base):
-            effect = averages.mean(changed := scenario.values({name: level})) - start
-            if diverging.any() and (abs(changed - rows) @ diverging).any():
-                effect[:, 1:] = np.nan  # a probability of exactly 0 or 1 has no Wald error
+        if estimates.is_unsupported(rows).any():
+            start[:] = np.nan
+        is_plain = not diverging.any() and estimates.support is None
+        codes = scenario.level_rows(name) if is_plain else None
+        for position, level in enumerate(levels):
+            if level == base:
+                continue
+            if codes is not None:
+                effect = averages.mean(rows, codes[position] - codes[levels.index(base)]) - start
+            else:
+                effect = averages.mean(changed := scenario.values({name: level})) - start
+                if diverging.any() and (abs(changed - rows) @ diverging).any():
+                    effect[:, 1:] = np.nan  # a probability of exactly 0 or 1 has no Wald error
+                if estimates.is_unsupported(changed).any():
+                    effect[:] = np.nan
             yield label if is_switch else f"{name}[{level}]", effect
 
 
@@ -144,6 +160,6 @@ def marginal_effects(
         errors[errors == 0] = np.nan  # an aliased column
     index = pd.Index(labels, tupleize_cols=False)
     if estimates.outcomes is not None:
-        index = by_outcome(estimates, estimates.outcomes, index)
+        index = by_outcome(estimates.outcome_name, estimates.outcomes, index)
     table = coefficient_table(index, effects[:, 0], errors, level, estimates.df)
     return table.rename(columns={"coef": "effect"})

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, Matrix
 from ..columns import Columns
 from ..design import Block
 from ..losses import Loss
@@ -26,6 +26,7 @@ from .complexity import Complexity, effective_df
 from .covariance import Clusters, Covariance, estimate_covariance, plain_risk, residual_df
 from .goodness import Goodness
 from .links import CERTAIN, Link, link_of
+from .support import Support, find_support
 
 
 class Runaway(NamedTuple):
@@ -66,6 +67,7 @@ class Estimates:
     covariance: Covariance | None
     reason: str | None
     runaway: Runaway | None
+    support: Support | None
 
     @classmethod
     def of(
@@ -79,7 +81,7 @@ class Estimates:
         statement, risk = problem.statement, plain_risk(problem, limit)
         restriction, reason = _restriction(problem)
         complexity: Complexity | None = Complexity(risk.size)
-        covariance = None
+        covariance = support = None
         with serial_blas():
             goodness = Goodness.measure(problem, risk, solution.params)
             needs_spare_rows = risk.loss.quadratic or kind == "HC1"
@@ -94,6 +96,7 @@ class Estimates:
                 reason = f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
             else:
                 covariance = estimate_covariance(problem, solution.params, kind, clusters, limit)
+                support = find_support(problem, risk)
         return cls(
             solution,
             problem.loss,
@@ -110,6 +113,7 @@ class Estimates:
             covariance,
             reason,
             None if limit is None else _runaway(problem, limit),
+            support,
         )
 
     def require_covariance(self, purpose: str) -> Covariance:
@@ -164,6 +168,12 @@ class Estimates:
         leads = self.link.leads(block.dot(coef) + intercepts)
         return np.where(np.abs(leads) > self.runaway.tolerance, leads, 0.0)
 
+    def is_unsupported(self, values: Matrix) -> Array:
+        """A mask of the rows that fall in an interaction's empty cell."""
+        if self.support is None:
+            return np.zeros(values.shape[0], dtype=bool)
+        return self.support.lacks(values)
+
     def scores(self, block: Block, offset: Array | None) -> Array:
         """A row for each row, and a column for each intercept."""
         intercepts, coef = self.split(self.finite)
@@ -189,7 +199,7 @@ class Estimates:
             positions = np.arange(len(self.flat))
             labels = pd.Index(cuts + names, tupleize_cols=False)
             return TableRows(labels, positions, np.where(positions < count, -1.0, 1.0))
-        names = ["(Intercept)" if "Intercept" in names else "Intercept", *names]
+        names = [intercept_name(names), *names]
         grid = np.arange(len(self.flat)).reshape(-1, self.width)
         if not self.has_intercept:
             names, grid = names[1:], grid[1:]
@@ -197,7 +207,7 @@ class Estimates:
         if (outcomes := self.outcomes) is not None:
             shown = [k for k in range(self.width) if k != self.reference]
             grid, outcomes = grid[:, shown], [outcomes[k] for k in shown]
-            labels = by_outcome(self, outcomes, labels)
+            labels = by_outcome(self.outcome_name, outcomes, labels)
         return TableRows(labels, grid.T.ravel(), np.ones(grid.size))
 
     def column_of(self, positions: Array) -> Array:
@@ -215,11 +225,15 @@ class Estimates:
         return errors
 
 
-def by_outcome(estimates: Estimates, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
+def intercept_name(columns: list[Any]) -> str:
+    return "(Intercept)" if "Intercept" in columns else "Intercept"
+
+
+def by_outcome(name: str, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
     """Every label under every outcome, in the order given, since neither need be sortable."""
     codes = np.indices((len(outcomes), len(labels))).reshape(2, -1)
     levels = [pd.Index(each, tupleize_cols=False) for each in (outcomes, labels)]
-    return pd.MultiIndex(levels, list(codes), names=[estimates.outcome_name, None])
+    return pd.MultiIndex(levels, list(codes), names=[name, None])
 
 
 def _restriction(problem: Problem) -> tuple[str | None, str | None]:

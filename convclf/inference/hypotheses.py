@@ -38,6 +38,10 @@ def table_rows(estimates: Estimates, key: Any) -> Array:
     for candidates in labels.tolist(), names:
         if rows := [row for row, label in enumerate(candidates) if label == key]:
             return np.array(rows)
+    if labels.nlevels > 1 and isinstance(key, tuple) and len(key) == 2:
+        found = table_rows(estimates, key[1])
+        if rows := [row for row in found if labels[row][0] == key[0]]:
+            return np.array(rows)
     try:
         columns = estimates.columns.positions(key)
     except ValueError:

@@ -15,7 +15,7 @@ from ..design import Block
 from ..risks import OrdinalRisk, RowRisk, ScalarRisk
 from ..threads import map_shares
 
-CHUNK_ENTRIES = 120_000
+CHUNK_ENTRIES = 60_000
 # An information, relative to the whole sample's, below which a direction is not settled.
 NEGLIGIBLE = 1e-9
 

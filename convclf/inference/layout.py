@@ -7,12 +7,20 @@ column named `<b>` or `50%_off` stays text.
 import html
 import math
 import textwrap
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 Row = Sequence[str]
 
+# Signs that pdfLaTeX knows only in mathematics.
+_MATHS = {"\u2264": r"\le", "\u2265": r"\ge", "\u2260": r"\ne", "\u2212": "-", "\u221e": r"\infty"}
+_MATHS |= {
+    letter: "\\" + unicodedata.name(letter).split()[-1].lower().replace("lamda", "lambda")
+    for letter in map(chr, range(0x3B1, 0x3CA))
+    if letter not in "\u03bf\u03c2"  # omicron and final sigma have no command
+}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "&%$#_{}"}
     | {
@@ -22,7 +30,12 @@ _LATEX = str.maketrans(
         "<": r"\textless{}",
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
+        "`": r"\textasciigrave{}",
+        "'": r"\textquotesingle{}",
+        '"': r"\texttt{\char34}",
     }
+    | {sign: f"${name}$" for sign, name in _MATHS.items()}
+    | dict.fromkeys([*range(32), 127], " ")
 )
 
 
@@ -47,12 +60,13 @@ def _one_line(text: str) -> str:
 def _latex(text: str) -> str:
     # After a line break, LaTeX would read a leading [ or * as that command's argument.
     guard = "{}" if text.startswith(("[", "*")) else ""
-    return guard + _one_line(text).translate(_LATEX)
+    return guard + _one_line(text).translate(_LATEX).replace("--", "-{}-")
 
 
 def _latex_value(text: str) -> str:
     sign, size = ("$-$", text[1:]) if text.startswith("-") else ("", text)
-    return sign + (r"$\infty$" if size == "inf" else _latex(size))
+    size, stars = size.rstrip("*"), size[len(size.rstrip("*")) :]
+    return sign + (r"$\infty$" if size == "inf" else _latex(size)) + f"$^{{{stars}}}$" * bool(stars)
 
 
 @dataclass(frozen=True)
@@ -111,7 +125,7 @@ class Layout:
             lines.append(r"\hline")
             write = _latex_value if position else _latex
             lines += [" & ".join([_latex(row[0]), *map(write, row[1:])]) + r" \\" for row in rows]
-        lines += [r"\hline", r"\end{tabular}"]
+        lines += [r"\hline", r"\end{tabular}", r"\par\smallskip"]
         lines += [rf"\par{{\footnotesize {_latex(note)}}}" for note in self.notes]
         return "\n".join([*lines, r"\end{table}"])
 

@@ -40,6 +40,7 @@ def prediction_intervals(
         errors = np.hypot(spread, math.sqrt(noise))
         lower, upper = link.interval(scores, critical * errors)
         means, unknown = link.means(scores), np.zeros(errors.shape, dtype=bool)
+        unknown[estimates.is_unsupported(block.values)] = True
         if unsettled is not None:
             sizes = _carry(estimates, Block(abs(block.values)), np.abs(slopes), np.abs(unsettled))
             unknown |= (np.abs(_carry(estimates, block, slopes, unsettled)) > 1e-8 * sizes).any(

@@ -17,7 +17,7 @@ from ..arrays import Array
 from ..errors import ConvergenceError
 from ..problem import Problem
 from ..risks import Point, Risk
-from ..solvers.limit import Limit, flat_jacobian, runs_off
+from ..solvers.limit import Limit, runs_off
 from ..solvers.subspace import minimise_over
 from ..threads import serial_blas
 from .covariance import inverse_root, plain_risk
@@ -115,7 +115,7 @@ def profile_table(
     labels, positions, signs = (each[rows] for each in estimates.rows)
     risk = problem.scaled.risk if limit is None else limit.risk
     basis = np.eye(risk.size) if limit is None else limit.basis
-    jacobian = flat_jacobian(problem.coordinates, np.eye(risk.size))
+    jacobian = problem.coordinates.jacobian()
     table = np.full((len(rows), 4), np.nan)
     table[:, 0] = signs * estimates.flat[positions] + 0.0
     with serial_blas(), np.errstate(over="ignore", invalid="ignore"):

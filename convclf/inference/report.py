@@ -52,6 +52,13 @@ def _notes(estimates: Estimates, marks: dict[int, str]) -> list[str]:
     if covariance is not None and covariance.root.any():
         by_t = f"; t with {covariance.df:,.10g} degrees of freedom" * (covariance.df < math.inf)
         notes.append(f"Standard errors: {covariance.description}{by_t}.")
+        # The indicators of several classes sum to 1, which is a blind spot of no consequence.
+        is_indicators = classes is not None and estimates.loss.quadratic and estimates.width > 1
+        if covariance.has_blind_spots and not is_indicators and covariance.unsettled is None:
+            notes.append(
+                "Some coefficients rest on a single row or cluster, as its own dummy does, and "
+                "their errors are far too small. HC3 and CV3 mark them."
+            )
     if classes is not None and estimates.loss.quadratic and estimates.width == 1:
         notes.append("The likelihood is that of normal errors, and not comparable with a logit's.")
     if estimates.runaway is not None:
@@ -83,4 +90,5 @@ def summarise(estimates: Estimates, title: str, level: float, counts: dict[str, 
         level,
         estimates.df,
         is_log_odds or (isinstance(loss, Multinomial) and estimates.reference is not None),
+        n_constants=estimates.n_cuts or int(estimates.has_intercept),
     )

@@ -1,11 +1,12 @@
 """The user's rows, encoded as they would be if some variables had other values.
 
-A variable is changed in the raw frame and the frame is encoded again, so every term in which it
-appears changes with it: powers, interactions and splines alike.
+A variable is changed in the raw frame and the frame is encoded again where it appears, so
+every such term changes with it: powers, interactions and splines alike.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -15,7 +16,8 @@ from scipy import sparse
 
 from ..arrays import Array, Matrix
 from ..columns import Columns, listing
-from ..design import Design
+from ..design import Design, check_finite
+from ..design.encoding import encode_frame
 
 STEP = 1e-4  # relative to a variable's scale; the extrapolated difference errs by its 4th power
 
@@ -29,7 +31,6 @@ class Scenario:
 
     columns: Columns
     data: Any
-    read: Callable[[Any], Matrix]
     shares: Array
     fixed: Mapping[Any, Any] = field(default_factory=dict)
     is_averaged: bool = False
@@ -91,24 +92,45 @@ class Scenario:
     def row_shares(self) -> Array:
         return np.ones(1) if self.is_averaged else self.shares
 
+    @cached_property
+    def _unchanged(self) -> dict[Any, Array]:
+        return self.columns.encoding.evaluate(self.data, self.columns.variables)
+
+    def _rows(self, changes: Mapping[Any, Any]) -> Matrix:
+        changes, encoding = {**self.fixed, **changes}, self.columns.encoding
+        if encoding is None:
+            return _with_columns(self.data, self.columns, changes)
+        frame = self.data.copy(deep=False)
+        for name, value in changes.items():
+            frame[name] = pd.Series(value, frame.index, _kind_for(frame[name], [value]))
+        values = encoding.assemble(self._unchanged | encoding.evaluate(frame, changes), len(frame))
+        check_finite(values, self.columns)
+        return values
+
     def values(self, changes: Mapping[Any, Any] | None = None) -> Matrix:
-        changes = {**self.fixed, **(changes or {})}
-        if self.columns.encoding is None:
-            values = _with_columns(self.data, self.columns, changes)
-        else:
-            frame = self.data.copy(deep=False)
-            for name, value in changes.items():
-                kind = frame[name].dtype
-                keeps_order = isinstance(kind, pd.CategoricalDtype) and value in kind.categories
-                frame[name] = pd.Series(value, frame.index, kind) if keeps_order else value
-            values = self.read(frame)
+        values = self._rows(changes or {})
         return Design(values).transpose_dot(self.shares)[None] if self.is_averaged else values
+
+    def level_rows(self, name: Any) -> Array | None:
+        """One row's encoding at each level, if the factor's columns depend on nothing else."""
+        levels, encoding = self.columns.variables[name], self.columns.encoding
+        if levels is None or encoding is None or len(levels) * self.columns.count > 2**24:
+            return None
+        for term in encoding.terms:
+            if {name} < {each for part in term.parts for each in part.source.variables}:
+                return None
+        frame = self.data.take(np.zeros(len(levels), int))
+        frame[name] = pd.Series(list(levels), frame.index, _kind_for(frame[name], levels))
+        return Design(encode_frame(frame, self.columns)).toarray()
 
     def derivative(self, name: Any) -> Matrix | None:
         """Of the encoded rows in a numeric variable; None if it is infinite, as sqrt's is at 0.
 
-        A jump, as in I(x > 0), adds nothing. The rows may be dense or sparse.
+        A jump, as in I(x > 0), adds nothing, and a variable with only jumps has no derivative.
         """
+        uses = [(s, values) for s, values in self._unchanged.items() if name in s.variables]
+        if all(source.code is not None and values.dtype.kind != "f" for source, values in uses):
+            return None
         given = self._numbers(name)
         here = np.full(len(given), float(self.fixed[name])) if name in self.fixed else given
         scale: Any = np.ptp(given) or np.abs(here).max() or 1.0
@@ -118,8 +140,8 @@ class Scenario:
 
         def slope(step: Array, lowest: float = -np.inf, highest: float = np.inf) -> Matrix:
             above, below = np.minimum(here + step, highest), np.maximum(here - step, lowest)
-            rows = replace(self, is_averaged=False).values
-            return _scale_rows(rows({name: above}) - rows({name: below}), 1 / (above - below))
+            change = self._rows({name: above}) - self._rows({name: below})
+            return _scale_rows(change, 1 / (above - below))
 
         try:
             coarse, fine = slope(step), slope(step / 2)
@@ -133,6 +155,13 @@ class Scenario:
                 return None
         extrapolated, jumps = (4 * fine - coarse) / 3, abs(fine - coarse) > abs(coarse) / 2
         return self.by_row(extrapolated - extrapolated * jumps)
+
+
+def _kind_for(column: pd.Series, values: Any) -> Any:
+    """A Categorical's type, if it has these values, since an expression may use its order."""
+    kind = column.dtype
+    is_kept = isinstance(kind, pd.CategoricalDtype) and all(v in kind.categories for v in values)
+    return kind if is_kept else None
 
 
 def _scale_rows(values: Matrix, factors: Array) -> Matrix:

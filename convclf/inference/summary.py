@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..arrays import Array
 from ..parameters import check_number
 from .layout import Layout, Printable, number
 
@@ -51,7 +52,8 @@ class Summary(Printable):
     """`table` has the columns coef, se, z, p, lower and upper; those left empty are not printed.
 
     `reason` says why a fit has no p-values. `marks` annotates rows by position, as "aliased".
-    `df` is finite where z is referred to Student's t.
+    `df` is finite where z is referred to Student's t. Each equation starts with `n_constants` rows
+    for its intercept or cut-points.
     """
 
     title: str
@@ -64,6 +66,14 @@ class Summary(Printable):
     df: float = math.inf
     is_log_odds: bool = False
     digits: int = 4
+    n_constants: int = 1
+
+    @property
+    def is_constant(self) -> Array:
+        """A mask of the rows that are intercepts or cut-points."""
+        index = self.table.index
+        equations = index.codes[0] if index.nlevels > 1 else np.zeros(len(index))
+        return self.table.groupby(equations).cumcount().to_numpy() < self.n_constants
 
     @property
     def odds_ratios(self) -> pd.DataFrame:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from ..columns import listing
 from .layout import Layout, Printable, number
 from .summary import Summary, row_label, statistic_text
 
@@ -98,4 +99,7 @@ def compare_models(
         if not (isinstance(model, Summary) or hasattr(model, "summary")):
             raise TypeError(f"{model!r} has no summary(). Give models such as Logit, once fitted.")
         summaries[str(name)] = model if isinstance(model, Summary) else model.summary()
+    known = dict.fromkeys(name for each in summaries.values() for name in each.statistics)
+    if unknown := [name for name in statistics if name not in (*known, *STATISTICS)]:
+        raise ValueError(f"No model has {listing(unknown)}. They have {listing(known, 20)}.")
     return Comparison(summaries, title, stars or (), digits, statistics)

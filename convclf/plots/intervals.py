@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from ..arrays import Array
-from ..inference.summary import Summary, coefficient_table
+from ..inference.summary import Summary
 from ..parameters import check_number
+from ..selection.reports import summary_of
 from .canvas import GUIDE, MARKERS, axes, column_text, legend, literal, palette, scales, unwrap
 
 
@@ -34,7 +34,7 @@ def coefficients(
     """
     summary = _summary(model_or_summary)
     rows = _rows(summary.table, "coef", summary.marks)
-    is_intercept = _intercepts(summary, rows)
+    is_intercept = summary.is_constant
     columns = pd.Index(rows.term[~is_intercept].unique(), tupleize_cols=False)
     factors = np.append(scales(scale, tuple(columns)), 1.0)
     factors = factors[np.where(is_intercept, -1, columns.get_indexer(rows.term))]
@@ -74,20 +74,12 @@ def _summary(given: Any) -> Summary:
         return (given if hasattr(given, "summary") else model).summary()
     if hasattr(model, "fit"):
         check_is_fitted(model)
-    if not hasattr(model, "coef_"):
+    if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         raise TypeError(
             f"This {type(model).__name__} has no coefficients. Pass a fitted linear model, or its "
             "summary()."
         )
-    coef = np.atleast_2d(model.coef_)
-    names = getattr(model, "column_names_", getattr(model, "feature_names_in_", None))
-    terms = ["Intercept", *(range(coef.shape[1]) if names is None else names)]
-    groups = getattr(model, "classes_", range(len(coef)))
-    if hasattr(model, "pairs_"):
-        groups = [f"{second} against {first}" for first, second in model.pairs_]
-    index = terms if len(coef) == 1 else pd.MultiIndex.from_product([groups, terms])
-    values = np.column_stack([np.broadcast_to(model.intercept_, len(coef)), coef])
-    return Summary(type(model).__name__, coefficient_table(index, values.ravel()))
+    return summary_of(model)
 
 
 def _rows(table: pd.DataFrame, value: str, marks: Mapping[int, str]) -> pd.DataFrame:
@@ -102,14 +94,6 @@ def _rows(table: pd.DataFrame, value: str, marks: Mapping[int, str]) -> pd.DataF
             "mark": [marks.get(position, "") for position in range(len(table))],
         }
     )
-
-
-def _intercepts(summary: Summary, rows: pd.DataFrame) -> Array:
-    """A table puts them first, for each class. Cut-points are named such as "low|high"."""
-    if summary.title.startswith("Ordered"):
-        return np.logical_and.accumulate(["|" in str(term) for term in rows.term])
-    is_named = rows.term.isin(["Intercept", "(Intercept)", "intercept"])
-    return (is_named & ~rows.group.duplicated()).to_numpy()
 
 
 def _forest(ax: Axes | None, rows: pd.DataFrame, max_terms: int) -> Axes:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..inference.estimates import by_outcome, intercept_name
 from ..inference.layout import Layout
 from ..inference.summary import Summary, coefficient_table, statistic_text
 from .grids import can_be_extended, parameter_names
@@ -101,5 +102,10 @@ def summary_of(model: Any) -> Summary:
     if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
         return _Statistics(type(model).__name__, coefficient_table([], []))
     values = named_coefficients(model)
-    labels = [coefficient_label(*key) for key in values]
-    return Summary(type(model).__name__, coefficient_table(labels, list(values.values())))
+    columns, scores = (list(dict.fromkeys(part)) for part in zip(*values, strict=True))
+    names = [intercept_name(columns), *columns[1:]]
+    index = pd.Index(names, tupleize_cols=False)
+    if len(scores) > 1:
+        index = by_outcome("class" if hasattr(model, "classes_") else "response", scores, index)
+    coef = [values[column, score] for score in scores for column in columns]
+    return Summary(type(model).__name__, coefficient_table(index, coef))

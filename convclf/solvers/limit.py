@@ -183,13 +183,6 @@ def _widest_margin(system: RowInequalities, strict: Array, null: Array, slopes: 
     return direction + loose @ _balance(margins[tightest], system.rows(strict[tightest]) @ loose)
 
 
-def flat_jacobian(coordinates: Coordinates, directions: Array) -> Array:
-    """Scaled directions in the user's units: a row for each intercept, then `coef.ravel()`."""
-    coef, intercept = coordinates.direction_to_user(directions)
-    count = directions.shape[1]
-    return np.vstack([intercept.reshape(-1, count), coef.reshape(-1, count)])
-
-
 def runs_off(problem: "Problem", combination: Array) -> bool:
     """Whether some separating direction raises this combination of the scaled parameters."""
     risk, extra = problem.scaled.risk, combination[None] / np.linalg.norm(combination)
@@ -226,7 +219,7 @@ def _solve_limit(problem: "Problem", separation: Separation) -> Limit:
         point, certificate, n_iter = minimise_over(risk, span @ (scaled.start @ span), span)
         direction = _widest_margin(system, strict, null, _standardised_slopes(coordinates, null))
         noise = np.abs(system.dot(direction)[tied]).max(initial=0.0)
-        jacobian = flat_jacobian(coordinates, np.eye(risk.size))
+        jacobian = coordinates.jacobian()
         lead = in_user_terms(jacobian, direction[:, None])[:, 0]
     _warn_of_aliasing(problem)
     coef, intercept = coordinates.to_user(point.params)
