@@ -17,6 +17,7 @@ from .errors import DroppedRowsWarning as DroppedRowsWarning
 from .errors import InfeasibleError as InfeasibleError
 from .errors import NotSeparableError as NotSeparableError
 from .errors import SeparationError as SeparationError
+from .errors import TuningWarning as TuningWarning
 from .estimators.bayesian import BayesianLogit as BayesianLogit
 from .estimators.components import PCR as PCR
 from .estimators.components import PLS as PLS

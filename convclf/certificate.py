@@ -10,8 +10,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from .arrays import Array, add_diagonal, solve_semidefinite
+from .arrays import Array, add_diagonal, smallest_eigenvalue, solve_semidefinite
+from .design import independent_columns
 from .losses.margins import MarginLoss
 from .risks import Risk, ScalarRisk
 from .scaled import ScaledProblem
@@ -82,21 +84,48 @@ def _decreases(
     radius, curvature = 1 + np.abs(params).max(), terms.curvature(params, gradient)
     moving = terms.is_smooth_at(params) | (residual != 0)
     count, is_smooth = moving.sum(), risk.loss.smooth
-    if not is_smooth or not residual.any():
+    # A Hessian is formed for all the scores of a column, however few of them move.
+    side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
+    if not is_smooth or not residual.any() or not side:
         yield diagonal_decrease(residual, curvature, radius)
-    elif count > CHEAP_HESSIAN:
+    elif side > CHEAP_HESSIAN:
         diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
         yield diagonal_decrease(residual, diagonal + curvature, radius)
-    if 0 < count <= LARGEST_HESSIAN and (is_smooth or terms.group is not None):
-        residual = residual[moving]
-        extra = curvature[moving] + np.abs(residual) / (2 * radius)
-        for floor in (
-            risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]
-        ):
-            matrix = add_diagonal(floor, extra)
-            if terms.group is not None:
-                matrix += terms.group_hessian(params, moving)(np.eye(count))
-            yield residual @ solve_semidefinite(matrix, residual) / 2
+    if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
+        return
+    own, damping = residual[moving], np.abs(residual[moving]) / (2 * radius)
+    for floor in risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]:
+        matrix = add_diagonal(floor, curvature[moving])
+        if terms.group is not None:
+            matrix += terms.group_hessian(params, moving)(np.eye(count))
+        estimate = own @ solve_semidefinite(add_diagonal(matrix, damping), own) / 2
+        typical = floor.trace() / count
+        if is_smooth and smallest_eigenvalue(matrix) < 1e-11 * typical:
+            estimate = max(estimate, _hidden_decrease(risk, moving, residual, curvature, typical))
+        yield estimate
+
+
+def _hidden_decrease(
+    risk: Risk, moving: Array, residual: Array, curvature: Array, typical: float
+) -> float:
+    """The gain along nearly collinear columns, whose curvature a formed Hessian rounds away.
+
+    It takes the Hessian for `typical` times the Gram matrix, whose root is known to full precision.
+    """
+    columns = risk.columns_of(moving)
+    if not 1 < len(columns) <= 1000:
+        return 0.0
+    rounding = np.full(len(columns), 1e-14)
+    kept, mixing = independent_columns(risk.design.columns(columns), risk.shares, rounding, False)
+    if mixing is None:
+        return 0.0
+    root, total = np.sqrt(typical) * solve_triangular(mixing, np.eye(len(mixing))), 0.0
+    for positions in risk.positions(columns[kept])[risk.n_cuts :].reshape(len(root), -1).T:
+        if len(live := positions[moving[positions]]):
+            stacked = np.vstack([root[:, moving[positions]], np.diag(np.sqrt(curvature[live]))])
+            half = solve_triangular(np.linalg.qr(stacked, mode="r"), residual[live], trans="T")
+            total += half @ half / 2
+    return total
 
 
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:

@@ -89,8 +89,14 @@ class LinearRows:
         finite = np.isfinite(limits)
         multiplier = np.where(finite, multiplier, 0.0)
         slackness = np.abs(multiplier[finite] * (limits - values)[finite]).sum()
-        excess = np.maximum(values - self.upper, self.lower - values) / self.row_lengths
-        violation = excess.max() / (1 + np.abs(point).max())
+        excess = np.maximum(values - self.upper, self.lower - values)
+        size = self.row_lengths * (1 + np.abs(point).max())
+        # A limit that is tiny in the solvers' units may be anything but tiny in the user's.
+        nearer = np.abs(np.where(values - self.upper > self.lower - values, self.upper, self.lower))
+        size = np.where(
+            nearer > 0, np.minimum(size, abs(self.matrix) @ np.abs(point) + nearer), size
+        )
+        violation = (excess / size).max()
         return Account(slackness, violation, self.matrix.T @ multiplier)
 
 
@@ -140,8 +146,12 @@ class CvxpyCode:
         cost, constraints = self.on(point + step)
         violation = 0.0
         if constraints:
-            distance = solve_precisely(cp.Minimize(cp.norm_inf(step)), constraints)
-            violation = distance / radius
+            # The distance to the set counts in the solvers' units and in the user's.
+            coef, shift = self.mapping @ point, cp.Variable(self.mapping.shape[0])
+            in_user_units = self.code(coef + (1 + np.abs(coef).max()) * shift)[1]
+            distance = solve_precisely(cp.Minimize(cp.norm_inf(shift)), in_user_units)
+            violation = solve_precisely(cp.Minimize(cp.norm_inf(step)), constraints) / radius
+            violation = max(violation, distance if np.isfinite(distance) else 0.0)
         # If the multiplier is a subgradient, no nearby step gains more from it than it costs.
         gain = (multiplier @ step - cost + self.value(point)) / objective
         best = solve_precisely(cp.Maximize(gain - cp.sum_squares(step / radius) / 2), constraints)

@@ -37,3 +37,7 @@ class AliasedColumnsWarning(UserWarning):
 
 class DroppedRowsWarning(UserWarning):
     """Rows with missing values were left out, as `missing="drop"` asks."""
+
+
+class TuningWarning(UserWarning):
+    """A search's choice lies at the edge of its grid, or some candidates or rows were left out."""

@@ -18,6 +18,7 @@ from .losses import Discriminant, HardMargin, Loss, Ordinal
 from .observations import Observations
 from .penalties import Penalty
 from .responses import read_numbers, read_priors
+from .risks import VectorRisk
 from .scaled import ScaledProblem, scale
 from .solution import Solution
 from .statement import state
@@ -181,7 +182,10 @@ class Problem:
     def certify(
         self, coef: Any, intercept: Any = 0.0, duals: Any = None, *, tol: float = 1e-8
     ) -> Certificate:
-        """The certificate of an answer from anywhere. The margin losses need its `duals` too."""
+        """The certificate of an answer from anywhere. The margin losses need its `duals` too.
+
+        A discriminant's intercepts are not part of its objective, and are not judged.
+        """
         if self.statement.conditions:
             raise ValueError("certify takes only Bounds: other constraints need their multipliers.")
         if not self.loss.smooth:
@@ -191,7 +195,14 @@ class Problem:
                 )
             duals = read_numbers(duals, self.data.n_given, "duals")
             duals = duals[self.data.given_rows(np.arange(len(self.data.weights)))]
-        params = self.coordinates.from_user(*self._read_answer(coef, intercept))
+        if not self.intercept and np.any(intercept):
+            raise ValueError("This problem has no intercept, so the answer's must be 0.")
+        params, risk = (
+            self.coordinates.from_user(*self._read_answer(coef, intercept)),
+            self.scaled.risk,
+        )
+        if isinstance(risk, VectorRisk) and risk.centred is not None:
+            params = params - risk.common_shift(params)  # it changes no probability
         for bound in self.scaled.terms.limits:
             params = np.where(np.isclose(params, bound, rtol=1e-15, atol=0), bound, params)
         with serial_blas():

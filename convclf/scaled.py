@@ -12,10 +12,14 @@ from .arrays import Array
 from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
 from .design import Design, Scaling, independent_columns
+from .design.compression import storage_error
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
 from .risks import DiscriminantRisk, FirthRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
 from .statement import Statement
 from .terms import Terms
+
+# A discriminant objective below this puts class means 400,000 pooled deviations apart.
+UNBOUNDED = -1e11
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +43,17 @@ class ScaledProblem:
         """What errors in the objective are measured against."""
         return max(abs(objective), self.loss.negligible)
 
+    def has_run_away(self, objective: float) -> bool:
+        """Whether the objective is so low that it has no floor, as only a discriminant's can be."""
+        if not objective < UNBOUNDED:
+            return False
+        held = np.isfinite(self.terms.limits).all(axis=0)
+        for q, weights in self.terms.powers.items():
+            held |= (weights > 0) & (q > 1)
+        for condition in self.conditions:
+            held |= condition.touched & isinstance(condition, BudgetLimit)
+        return not held.all()
+
     def on_columns(self, columns: Array) -> "ScaledProblem":
         """The problem with the other columns at zero. It must have no conditions."""
         positions = self.risk.positions(columns)
@@ -56,7 +71,7 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         target, offset = target if offset is None else target - offset, None
         origin = data.shares @ target if statement.intercept else 0.0
         target = target - origin
-        unit = float(np.sqrt(np.mean(data.shares @ target**2))) or 1.0
+        unit = _response_unit(statement, target)
         target /= unit
     coordinates = Coordinates(statement, scaling, aliased, origin, unit)
 
@@ -79,6 +94,25 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         if offset is not None and offset.ndim == 1:
             start[: max(risk.n_cuts, 1)] -= data.shares @ offset
     return ScaledProblem(risk, terms, tuple(conditions), terms.clip(start)), coordinates
+
+
+def _response_unit(statement: Statement, centred: Array) -> float:
+    largest = max(centred.max(), -centred.min())
+    if largest and not 1e-100 < largest < 1e100:
+        raise ValueError(
+            "The values of y are beyond 1e100 or below 1e-100 in size, where their squares are "
+            "unsafe. Change their units."
+        )
+    spreads = np.atleast_1d(np.sqrt(statement.data.shares @ centred**2))
+    is_exact = statement.terms.bounds is None and set(statement.terms.powers) <= {2.0}
+    is_exact = is_exact and statement.terms.group is None and not statement.conditions
+    is_uneven = spreads.max() > 1e3 * spreads.min(where=spreads > 1e-15 * largest, initial=np.inf)
+    if is_uneven and not is_exact and statement.data.response.classes is None:
+        raise ValueError(
+            "The columns of y differ over 1,000 times in spread, so the summed objective would "
+            "all but ignore the smaller. Fit them one at a time, or bring them to like units."
+        )
+    return float(np.sqrt(np.mean(spreads**2))) or 1.0
 
 
 def _build_risk(coordinates: Coordinates, target: Array, offset: Array | None) -> Risk:
@@ -128,14 +162,19 @@ def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
     free = np.flatnonzero(~(held | empty))
     mixing = None
     if len(free) > 1:
-        candidates = Design(data.values, Scaling(False, free, center[free], spread[free]))
-        stored = data.values.dtype if data.values.dtype.kind == "f" else np.float64
-        rounding = np.finfo(stored).eps * (1 + np.abs(center[free]) / spread[free])
+        unit_columns = Scaling(False, free, center[free], spread[free])
+        candidates = Design(data.values, unit_columns)
+        rounding = storage_error(data.values, unit_columns)
         independent, mixing = independent_columns(candidates, data.shares, rounding, centred)
         dropped[free[~independent]] = True
         free = free[independent]
         if (shrunk | restricted)[free].any():
             mixing = None
+    if statement.firth and len(lost := np.flatnonzero(dropped & (restricted | shrunk & ~empty))):
+        raise ValueError(
+            f"Firth() needs independent columns, and a penalty or constraint acts on the constant "
+            f"or collinear {data.columns.describe(lost)}. Drop such columns, or leave out Firth()."
+        )
     kept = np.flatnonzero(~dropped)
     ones = centred and not isinstance(statement.loss, Ordinal | Discriminant)
     if not (len(kept) or ones or statement.n_cuts):

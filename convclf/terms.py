@@ -184,8 +184,11 @@ class Terms:
         total = cp.Constant(0.0)
         for q, weights in self.powers.items():
             if len(used := np.flatnonzero(weights)):
-                size = point[used] if q == 2 else cp.abs(point[used])
-                total += weights[used] / q @ (size if q == 1 else cp.power(size, q, approx=q == 2))
+                if q in (1, 2):
+                    total += weights[used] / q @ (cp.abs if q == 1 else cp.square)(point[used])
+                else:  # with the weights inside, the cones' variables are of like size
+                    sizes = cp.abs(cp.multiply(weights[used] ** (1 / q), point[used]))
+                    total += cp.sum(cp.power(sizes, q, approx=False)) / q
         if self.group is not None and self.group_scale is not None:
             for label in np.unique(self.group[self.group_scale > 0]):
                 members = np.flatnonzero(self.group == label)

@@ -21,8 +21,7 @@ from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import convclf as cc
-from convclf import progress
-from convclf.selection.cross_validation import TuningWarning
+from convclf import TuningWarning, progress
 from convclf.selection.folds import make_folds
 from convclf.selection.samples import Outcomes, Sample
 

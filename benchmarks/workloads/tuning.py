@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV, KFold, PredefinedSplit
 from sklearn.neighbors import KNeighborsClassifier
 
 import convclf as cc
-from convclf.selection.cross_validation import TuningWarning
+from convclf import TuningWarning
 
 from ..data import correlated, logit_data, public_file, shape_of
 from ..external import run_r

@@ -126,7 +126,10 @@ class SparseBlock(Block):
 
     def __init__(self, values: Matrix) -> None:
         super().__init__(values)
-        self.transposed = values.T
+        # `values.T` would copy a block that shares its storage with the whole matrix.
+        self.transposed = sparse.csc_array(values.shape[::-1])
+        for part in "data", "indices", "indptr":
+            setattr(self.transposed, part, getattr(values, part))
 
     def transpose_dot(self, residuals: Array) -> Array:
         return self.transposed @ residuals

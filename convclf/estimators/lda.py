@@ -25,13 +25,14 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     """
 
     fit_intercept = True
+    # Two classes' `coef_` is a difference of scores, which constraints on each would not bind.
+    constraints = ()
 
     def __init__(
         self,
         penalty: Any = None,
         priors: Any = None,
         *,
-        constraints: Any = (),
         n_components: int | None = None,
         standardize: bool = True,
         solver: Any = "auto",
@@ -40,7 +41,6 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     ) -> None:
         self.penalty = penalty
         self.priors = priors
-        self.constraints = constraints
         self.n_components = n_components
         self.standardize = standardize
         self.solver = solver

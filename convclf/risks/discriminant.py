@@ -51,15 +51,16 @@ class DiscriminantRisk(Risk):
 
     def within_classes(self, by_row: Array) -> Array:
         """The columns of `by_row`, less their class means."""
-        sums = np.zeros((self.n_scores, by_row.shape[1]))
-        np.add.at(sums, self.target, self.shares[:, None] * by_row)
+        sums = (np.eye(self.n_scores)[self.target].T * self.shares) @ by_row
         return by_row - (sums / self.class_shares[:, None])[self.target]
 
     def covariance_times(self, coef: Array) -> Array:
         means, known = self._moments
-        if known is not None:
+        # A pass keeps the digits that a formed covariance loses, and on small data costs nothing.
+        if known is not None and self.pass_cost > 300_000:
             return known @ coef
-        deviations = self.design.dot(coef) - (means.T @ coef)[self.target]
+        # Centred twice, since rounding left in the class means would look like a real gradient.
+        deviations = self.within_classes(self.design.dot(coef) - (means.T @ coef)[self.target])
         return self.inflation * self.design.transpose_dot(self.shares[:, None] * deviations)
 
     def _evaluate(self, params: Array, hessian: bool) -> Point:

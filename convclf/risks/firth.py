@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import Array
+from ..arrays import Array, smallest_eigenvalue
 from ..design import Block
 from .base import HessianProduct, Point, Risk
 from .rows import ScalarRisk
@@ -68,11 +68,31 @@ class FirthRisk(Risk):
         value = self.shares @ own.value - np.log(factor.diagonal()).sum() / self.count
         slopes = self.shares * own.slope - leverages * log_weight_slope / 2
         # With the leverages held fixed, a row's curvature in the penalty is -(log weight)'' / 2.
-        # The exact Hessian is no larger, and would cost a factor of p more.
+        # The exact Hessian is no larger, and costs a factor of p more.
         bend = own.curvature + other.curvature + 2 * loss.density_curvature(scores)
         curvatures = self.shares * own.curvature - leverages * bend / 2
         is_close = np.abs(curvatures - weights).sum() < 0.01 * weights.sum()
         is_close = is_close and (leverages < 0.05 * self.shares).all()
         matrix: Any = information if is_close else plain.design.gram(np.maximum(curvatures, 0.0))
+        if not is_close and len(weights) * plain.size**3 <= 3e8:
+            exact = matrix + self._leverage_hessian(weights, log_weight_slope, inverse)
+            matrix = exact if smallest_eigenvalue(exact) > 0 else matrix
         gradient = plain.design.transpose_dot(slopes)
         return Point(params, value, gradient[self.live], matrix[self.live][:, self.live])
+
+    def _leverage_hessian(self, weights: Array, log_weight_slope: Array, inverse: Array) -> Array:
+        """What the leverages' own movement adds: Z'A (P * P - diag(P)) A Z / (2 N), where P is
+        the hat matrix and A holds the slopes of the log weights.
+        """
+
+        def work(block: Block, roots: Array, slopes: Array) -> tuple[Array, Array]:
+            whitened, pulled = (
+                block.dot(inverse) * roots[:, None],
+                block.toarray() * slopes[:, None],
+            )
+            pairs = (whitened[:, :, None] * whitened[:, None, :]).reshape(len(roots), -1)
+            return pairs.T @ pulled, Block(pulled).gram(np.sum(whitened**2, axis=1))
+
+        by_row = np.sqrt(weights), log_weight_slope
+        moments, own = self.plain.design.reduce(work, *by_row, width=len(inverse) ** 2)
+        return (moments.T @ moments - own) / (2 * self.count)

@@ -73,7 +73,7 @@ class VectorRisk(RowRisk):
             product -= local.coupling * np.einsum("ik,ik->i", local.coupling, change)[:, None]
         return block.transpose_dot(shares[:, None] * product).ravel()
 
-    def _common_shift(self, params: Array) -> Array:
+    def common_shift(self, params: Array) -> Array:
         """The gradient of the centring term."""
         return (self.centred * params.reshape(-1, self.n_scores).mean(axis=1)).repeat(self.n_scores)
 
@@ -81,7 +81,7 @@ class VectorRisk(RowRisk):
         point = super()._evaluate(params, hessian)
         if self.centred is None:
             return point
-        shift = self._common_shift(params)
+        shift = self.common_shift(params)
         if point.hessian is not None:
             for start in self.n_scores * np.flatnonzero(self.centred):
                 own = slice(start, start + self.n_scores)
@@ -93,4 +93,4 @@ class VectorRisk(RowRisk):
         if self.centred is None:
             return product
         diagonal = product.diagonal() + self.centred.repeat(self.n_scores) / self.n_scores
-        return HessianProduct(lambda v: product.times(v) + self._common_shift(v), diagonal)
+        return HessianProduct(lambda v: product.times(v) + self.common_shift(v), diagonal)

@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import counted
+from ..errors import TuningWarning
 from ..inference.summary import Summary, coefficient_table
 from .folds import make_folds, read_groups
 from .grids import edges, read_grid
@@ -29,10 +30,6 @@ from .scoring import find_scoring
 from .sweeps import configured
 
 TIE = 1e-10  # losses this close, relatively, differ by rounding alone
-
-
-class TuningWarning(UserWarning):
-    """The choice lies on the grid's edge, a candidate failed, or some rows were never held out."""
 
 
 def _chosen_has(name: str) -> Any:

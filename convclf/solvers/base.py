@@ -12,8 +12,6 @@ from ..solution import Step
 
 # The most parameters, or rows of a wide problem, for which a square matrix is formed.
 LARGEST_SYSTEM = 5000
-# A discriminant objective below this puts class means 400,000 pooled deviations apart.
-UNBOUNDED = -1e11
 
 
 @dataclass

@@ -67,7 +67,8 @@ def _in_row_space(risk: Risk, ridge: Array) -> Callable[[Array], Array]:
     def solve(right: Array) -> Array:
         fitted = solve_factored(factor, weigh(design.dot(scale_rows(softness, right))))
         free_part = solve_factored(free_factor, right[free] - free_rows.T @ fitted)
-        fitted += free_images @ free_part
+        # Weighing again removes rounding in the class means, which a weak ridge would magnify.
+        fitted = weigh(scale_rows(1 / roots, fitted + free_images @ free_part))
         result = scale_rows(softness, right - design.transpose_dot(scale_rows(roots, fitted)))
         result[free] = free_part
         return result

@@ -14,12 +14,11 @@ from ..arrays import Array, add_diagonal
 from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms
-from .base import UNBOUNDED, Progress
+from .base import Progress
 
 # (problem, point, curvature, relative accuracy) -> the model's minimiser
 ModelSolver = Callable[[ScaledProblem, Point, Curvature, float], Array]
 
-MOST_STEPS = 300
 SUSPICIOUS_HESSIANS = 10  # a fit that exists rarely needs more
 
 
@@ -31,6 +30,7 @@ def descend(
     *,
     dense: bool = True,
     precision: float | None = None,
+    most_steps: int = 300,
 ) -> Array:
     """Stop once the squared step, measured by the Hessian, is `precision` times the objective."""
     risk = problem.risk
@@ -52,7 +52,7 @@ def descend(
     patience = 0.1 if risk.size < 100 else 0.3
     previous, accuracy, n_hessians = np.inf, 1.0, 1
 
-    for _ in range(MOST_STEPS):
+    for _ in range(most_steps):
         magnitude = problem.magnitude(objective)
         # The model is solved as exactly as Newton's own error warrants, and no more than we need.
         expected = previous / magnitude * max(accuracy**2, previous / magnitude)
@@ -66,7 +66,7 @@ def descend(
         allowance = 10 if ends_on_hessian and is_exact else 1
         if (measure <= allowance * precision * magnitude and same_zeros) or is_rounding:
             break
-        if progress.exhausted or not np.isfinite(measure) or objective < UNBOUNDED:
+        if progress.exhausted or not np.isfinite(measure) or problem.has_run_away(objective):
             break
         is_slow = measure > (1e-2 * magnitude if is_exact else patience * previous)
         is_last = ends_on_hessian and measure**2 <= precision * magnitude * previous < np.inf

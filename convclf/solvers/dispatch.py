@@ -24,6 +24,7 @@ from .budget import BudgetSearch, has_lone_budget
 from .closed_form import ClosedForm
 from .dual_descent import DualDescent
 from .existence import Existence
+from .far_limits import run_to_limits
 from .interior import Interior
 from .margin_choice import favourite
 from .multipliers import Multipliers
@@ -109,6 +110,11 @@ def solve(
             verdict = assess(scaled, iterate, tolerance)
             if verdict.certificate.holds:
                 existence.confirm(iterate.params, verdict.objective, verdict.residual)
+                if (moved := run_to_limits(scaled, iterate)).params is not iterate.params:
+                    there = assess(scaled, moved, tolerance)
+                    iterate, verdict = (
+                        (moved, there) if there.certificate.holds else (iterate, verdict)
+                    )
                 _warn_of_aliasing(problem)
                 return _package(problem, solver, iterate, verdict, progress)
             existence.diagnose(iterate.params, verdict.objective, iterate.report)

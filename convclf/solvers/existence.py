@@ -17,7 +17,7 @@ from ..risks import DiscriminantRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .back_ends import pose_rest
-from .base import UNBOUNDED
+from .base import LARGEST_SYSTEM
 from .cone import positive_dependence
 from .separation import (
     RowInequalities,
@@ -37,6 +37,13 @@ class Existence:
 
     def __init__(self, problem: "Problem") -> None:
         self.problem, self.scaled = problem, problem.scaled
+        self._free = free_parameters(self.scaled)
+        if self._may_separate and (count := self._free.sum()) > LARGEST_SYSTEM:
+            raise ValueError(
+                f"{count:,} coefficients have no penalty, and the limit is {LARGEST_SYSTEM:,}, "
+                "because checking that such a fit exists takes a dense square matrix of that "
+                "size. Add a penalty such as Ridge."
+            )
 
     def confirm(self, params: Array, objective: float, residual: Array) -> None:
         """After a certified answer: a likelihood can look converged on its way to infinity."""
@@ -63,14 +70,14 @@ class Existence:
         """Every class has rows, so the intercepts alone cannot run away."""
         if not self.scaled.loss.is_likelihood or self.problem.statement.firth:
             return False
-        return bool((free_parameters(self.scaled) & (self.problem.coordinates.source >= 0)).any())
+        return bool((self._free & (self.problem.coordinates.source >= 0)).any())
 
     def _overlap_is_proved(self, params: Array, residual: Array) -> bool:
         """Along a separating direction d every margin m_i is at least 0, and each row's curvature
         is at most k times its slope, so d'Hd <= k max(m) |gradient'd|. That bounds the Hessian's
         smallest eigenvalue by the residual. A fit that breaks the bound has no such direction.
         """
-        risk, free = self.scaled.risk, free_parameters(self.scaled)
+        risk, free = self.scaled.risk, self._free
         # A column's weighted mean square is 1, which limits how long any one row can be.
         reach = risk.loss.curvature_to_slope * np.sqrt(2 * (1 + free.sum()) / risk.shares.min())
         if risk.n_cuts > 1:
@@ -109,22 +116,25 @@ class Existence:
             return False
         import cvxpy as cp
 
-        free = free_parameters(scaled)
+        free = self._free
         rows = RowInequalities(scaled.risk, free).rows(np.arange(found.strict.size))
         near, direction = cp.Variable(len(free)), cp.Variable(len(free))
         cost, constraints, _ = pose_rest(scaled, near)
-        lowest = solve_precisely(cp.Minimize(cost + cp.sum_squares(near)), constraints)
-        if not np.isfinite(lowest):
+        if not np.isfinite(solve_precisely(cp.Minimize(cost + cp.sum_squares(near)), constraints)):
             return True
         # No bound that a user would write allows a mean margin of a million.
-        far = 1e6
+        far, lowest = 1e6, scaled.penalty(near.value)
+        known = self.problem.coordinates.from_user(found.direction, found.intercept)
+        growth = scaled.penalty(near.value + far * known / np.abs(known).max()) - lowest
         cost, constraints, _ = pose_rest(scaled, near.value + far * direction)
+        # However weak a penalty is, it stops any direction along which it grows.
+        constraints.append((cost - lowest) / (growth if growth > 0 else 1.0) <= 1e-8)
         margins = rows @ direction[free]
-        constraints += [margins >= 0, cp.mean(margins) <= 1, cost <= lowest + 1]
+        constraints += [margins >= 0, cp.mean(margins) <= 1]
         return not 0.5 < solve_precisely(cp.Maximize(cp.mean(margins)), constraints) < np.inf
 
     def _check_bounded(self, params: Array, objective: float) -> None:
-        if isinstance(self.scaled.loss, Discriminant) and objective < UNBOUNDED:
+        if self.scaled.has_run_away(objective) and isinstance(self.scaled.loss, Discriminant):
             n_rows = len(self.problem.data.weights)
             leading = np.where(np.abs(params) > 1e-6 * np.abs(params).max(), params, 0.0)
             found = describe(self.problem, leading, np.ones((n_rows, 1), dtype=bool))

@@ -12,7 +12,6 @@ from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .active_set import ActiveSet
-from .base import UNBOUNDED
 from .linear_systems import newton_step
 from .sweeps import Sweeper
 
@@ -38,7 +37,9 @@ def minimise_penalised_model(
         else:
             moved = _proximal_step(sweeper, params, gradient, curvature)
         total += moved
-        if moved + unclaimed <= 1e-2 * accuracy**2 * total + rounding or total > -UNBOUNDED:
+        if moved + unclaimed <= 1e-2 * accuracy**2 * total + rounding or problem.has_run_away(
+            -total
+        ):
             break
         step, gain = newton_step(curvature, terms, params, gradient, accuracy)
         is_whole = _follow(terms, params, gradient, curvature, step)

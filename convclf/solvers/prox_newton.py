@@ -9,7 +9,7 @@ import numpy as np
 from ..arrays import Array
 from ..certificate import Iterate
 from ..scaled import ScaledProblem
-from .base import UNBOUNDED, Progress, Solver, needs_no_conditions, needs_smooth_loss
+from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss
 from .continuation import can_follow, follow
 from .descent import descend
 from .penalised_model import minimise_penalised_model
@@ -65,7 +65,11 @@ def _grow_working_set(problem: ScaledProblem, params: Array, progress: Progress)
         objective = point.value + terms.value(params)
         urgency = np.where(chosen, 0.0, np.abs(terms.residual(params, point.gradient)))
         urgency[urgency <= 1e-11 * terms.l1] = 0.0
-        if (is_precise and not urgency.any()) or progress.exhausted or objective < UNBOUNDED:
+        if (
+            (is_precise and not urgency.any())
+            or progress.exhausted
+            or problem.has_run_away(objective)
+        ):
             break
         # Idle columns are let go only while the objective falls clearly, so the sets cannot cycle.
         if urgency.any() and objective < previous - 1e-4 * abs(objective):

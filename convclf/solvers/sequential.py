@@ -44,7 +44,12 @@ class Sequential(Solver):
             return latest
         progress.record(problem.risk.evaluate(feasible).value + problem.penalty(feasible))
         params = descend(
-            problem, feasible, minimise_model, progress, precision=1e-6 * progress.tolerance
+            problem,
+            feasible,
+            minimise_model,
+            progress,
+            precision=1e-6 * progress.tolerance,
+            most_steps=50,
         )
         # The last model's minimiser is one step better than `params`, and matches the multipliers.
         if not np.abs(latest.params - params).max() <= 1e-3 * (1 + np.abs(params).max()):

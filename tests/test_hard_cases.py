@@ -1,0 +1,115 @@
+"""Extreme units, near collinearity and loose limits: a right answer, or an error that says why."""
+
+import tracemalloc
+
+import cvxpy as cp
+import numpy as np
+import pytest
+from samples import QUASI, SEPARATED, simulate
+from scipy import sparse
+
+import convclf as cc
+from convclf.losses import Logistic, Multinomial, Squared
+
+X, SCORE, NOISY = simulate(0, 200, 3)
+Y = NOISY > 0
+
+
+@pytest.mark.parametrize(
+    "rest", [(None, [cc.Bounds(lower={0: 0})]), (cc.Ridge(1e-30), [])], ids=repr
+)
+def test_near_collinearity_cannot_hide_a_better_fit(rest):
+    rng = np.random.default_rng(1)
+    year = rng.uniform(1990, 2020, 400)
+    powers, y = (
+        year[:, None] ** np.arange(1, 6),
+        np.sin((year - 2005) / 5) + rng.normal(0, 0.1, 400),
+    )
+    best = cc.Problem(powers, y, Squared()).solve()
+    assert best.coef[0] > 0
+    try:
+        solution = cc.Problem(powers, y, Squared(), *rest).solve("prox-newton")
+    except cc.ConvergenceError as error:
+        solution = error.solution
+    assert solution.certificate > 0.5 * (1 - best.objective / solution.objective) - 1e-7
+
+
+@pytest.mark.parametrize("total", [cc.Linear([1, 1, 1], 1, 1), lambda b: [cp.sum(b) == 1]])
+def test_constraints_hold_in_the_users_units(total):
+    with pytest.raises((cc.InfeasibleError, cc.ConvergenceError)):
+        cc.Problem(X, 1e9 * NOISY, Squared(), None, [cc.Bounds(0, 0.3), total]).solve()
+    solution = cc.Problem(X, 1e5 * NOISY, Squared(), None, [cc.Bounds(0), total]).solve()
+    assert solution.coef.sum() == pytest.approx(1, abs=1e-7)
+
+
+def test_firth_never_drops_a_constrained_column():
+    with pytest.raises(ValueError, match="column 3"):
+        cc.Problem(np.c_[X, X[:, 0]], Y, Logistic(), cc.Firth(), [cc.Bounds(lower=0.1)]).solve()
+
+
+def test_a_weak_ridge_still_bounds_the_discriminant():
+    wide, y = simulate(0, 30, 200)[0] * 1e4, np.arange(30) % 2
+    assert cc.LDA(cc.Ridge(1e-3), standardize=False).fit(wide, y).score(wide, y) == 1
+
+
+class Absolute(cc.Penalty):
+    def expression(self, coef):
+        return 0.01 * cp.norm1(coef)
+
+
+class Fused(cc.Penalty):
+    def expression(self, coef):
+        return cp.abs(coef[0] - coef[1])
+
+
+def test_a_users_penalty_stops_only_the_directions_in_which_it_grows():
+    data = SEPARATED[0] * 1e4, SEPARATED[1], Logistic()
+    expected = cc.Problem(*data, cc.Lasso(0.01)).solve().coef
+    assert cc.Problem(*data, Absolute()).solve().coef == pytest.approx(expected, rel=1e-4)
+    with pytest.raises(cc.SeparationError):
+        cc.Problem(X[:, :2], X[:, 0] + X[:, 1] > 0, Logistic(), Fused()).solve()
+
+
+@pytest.mark.parametrize("limit", [cc.Bounds(upper=100), cc.Budget(100), cc.Linear([1], upper=100)])
+def test_separated_data_end_on_a_loose_limit(limit):
+    solution = cc.Problem(*QUASI, Logistic(), None, [limit]).solve()
+    assert [solution.intercept, *solution.coef] == pytest.approx([np.log(3 / 4), 100], rel=1e-6)
+
+
+def test_many_responses_need_no_huge_hessian():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(300, 100))
+    tracemalloc.start()
+    solution = cc.Problem(
+        values, values + rng.normal(size=(300, 100)), Squared(), cc.Lasso(0.4)
+    ).solve()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8 and (solution.coef.diagonal() > 0).all()
+
+
+def test_one_sided_bounds_count_as_no_penalty():
+    wide = sparse.random_array((300, 20_000), density=0.01, rng=0)
+    with pytest.raises(ValueError, match="Add a penalty"):
+        cc.Problem(wide, np.arange(300) % 2, Logistic(), None, [cc.Bounds(lower=0)]).solve()
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        (NOISY * 1e160, "Change their units"),
+        (NOISY * 1e-170, "Change their units"),
+        (np.c_[1e9 * SCORE, NOISY], "one at a time"),
+    ],
+)
+def test_responses_in_extreme_units(y, message):
+    with pytest.raises(ValueError, match=message):
+        cc.Problem(X, y, Squared(), cc.Lasso(0.1)).solve()
+
+
+def test_certify_judges_the_model_not_its_parametrisation():
+    problem = cc.Problem(X, np.digitize(NOISY, [-1, 1]), Multinomial(), cc.Lasso(0.02))
+    best = problem.solve()
+    assert problem.certify(best.coef, best.intercept + 3).holds
+    with pytest.raises(ValueError, match="no intercept"):
+        cc.Problem(X, Y, Logistic(), intercept=False).certify(np.zeros(3), 5.0)
