@@ -10,7 +10,7 @@ COLLINEAR_REASON = "constant or collinear with earlier columns"
 
 
 def warn_of_aliased(columns: Columns, positions: Array, reason: str = COLLINEAR_REASON) -> None:
-    """The warning points at the line that called the caller's caller, such as a user's `fit`."""
+    """Call it from a function that `fit` or `solve` calls, so that it points at the user's line."""
     if len(positions):
         message = f"Left out as {reason}: {columns.describe(positions)}."
         warnings.warn(message, AliasedColumnsWarning, stacklevel=4)

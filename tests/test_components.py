@@ -154,3 +154,10 @@ def test_a_constant_response_has_no_partial_components():
 @both
 def test_scikit_learn_checks(kind):
     check_estimator(kind(), on_skip=None)
+
+
+@both
+def test_score_takes_the_name_of_the_response(kind):
+    frame = pd.DataFrame(np.random.default_rng(0).random((30, 4)), columns=list("abcy"))
+    model = kind().fit(frame, "y")
+    assert model.score(frame, "y") == model.score(frame[["a", "b", "c"]], frame.y)

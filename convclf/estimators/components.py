@@ -18,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Array
 from ..columns import listing
 from ..design import Design
+from ..inputs import per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..responses import Response, as_rows, read_labels, read_numbers
@@ -158,6 +159,12 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
                 f"To classify, use make_pipeline({type(self).__name__}(...), Logit())."
             )
         return self._centred_times(values, self.coef_) + self._regression[2]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R squared. y and the weights may name columns."""
+        frame = X if isinstance(X, pd.DataFrame) else None
+        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
+        return super().score(X, y, sample_weight)
 
 
 def _check_count(count: Any, most: int, what: str) -> None:

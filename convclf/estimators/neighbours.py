@@ -6,7 +6,7 @@ Their distances carry rounding that depends on row order, so the candidates are 
 the values as given, and the search widens until no row that it left out can tie.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
 from ..arrays import Array, Matrix
-from ..threads import serial_blas, worker_count
+from ..threads import map_shares, serial_blas, worker_count
 from .screen import Screen
 
 EPSILON = np.finfo(np.float64).eps
@@ -90,12 +90,16 @@ class NeighbourSearch:
             )
             return np.sqrt(gaps.power(2) @ self.factors**2).reshape(found.shape)
         height = max(50_000 // (found.shape[1] * queries.shape[1]), 1)
-        for start in range(0, len(found), height):
-            part = slice(start, start + height)
-            gaps = self.points.take(found[part], axis=0)
-            gaps -= queries[part, None]
-            gaps *= self.factors
-            np.einsum("ijk,ijk->ij", gaps, gaps, out=squares[part])
+
+        def work(starts: Sequence[int]) -> None:
+            for start in starts:
+                part = slice(start, start + height)
+                gaps = self.points.take(found[part], axis=0)
+                gaps -= queries[part, None]
+                gaps *= self.factors
+                np.einsum("ijk,ijk->ij", gaps, gaps, out=squares[part])
+
+        map_shares(work, range(0, len(found), height))
         return np.sqrt(squares)
 
     def around(self, queries: Matrix, count: float) -> Iterator[Neighbourhoods]:
@@ -114,7 +118,13 @@ class NeighbourSearch:
             height = max(BATCH_ENTRIES // widest, 1)
             for start in range(0, len(pending), height):
                 rows = pending[start : start + height]
-                near, settled = self._search(queries[rows], rows, size, count, screen)
+                near, settled = self._search(
+                    queries if len(rows) == queries.shape[0] else queries[rows],
+                    rows,
+                    size,
+                    count,
+                    screen,
+                )
                 unsettled.append(rows[~settled])
                 yield (
                     near

@@ -86,9 +86,9 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         try:
             estimator = self.estimator
             if not self.prefit:
-                training = rows[~held]
+                training = rows.compress(~held)
                 estimator = clone(estimator).fit(_take(X, training), y[training])
-            batches = np.array_split(rows[held], 1 + np.count_nonzero(held) // BATCH)
+            batches = np.array_split(rows.compress(held), 1 + np.count_nonzero(held) // BATCH)
             scores = np.concatenate(
                 [_evidence_against(estimator, classes, null, _take(X, b)) for b in batches]
             )
@@ -97,7 +97,8 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
                 formula = getattr(self.estimator, "formula", None)
                 Observations.read(X, y, Loss(), weights, formula=formula, may_be_sparse=True)
             raise
-        null_scores, other_scores = np.sort(scores[is_null[held]]), scores[~is_null[held]]
+        is_null = is_null.compress(held)
+        null_scores, other_scores = np.sort(scores.compress(is_null)), scores.compress(~is_null)
 
         def risk(position: int) -> float:
             return float(special.bdtrc(position, len(null_scores), 1 - self.alpha))
@@ -175,7 +176,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
                 (True, self.holdout, needed),
                 (False, self.power_holdout, 1),
             ):
-                rows = shuffled[is_null[shuffled] == wanted]
+                rows = shuffled.compress(is_null[shuffled] == wanted)  # quicker than a mask
                 held[rows[: np.clip(round(share * len(rows)), least, len(rows) - spare)]] = True
         return held
 
