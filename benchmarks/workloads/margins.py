@@ -46,12 +46,12 @@ def hard_margin(scale, seed):
 def liblinear(X, y, settings, loss="hinge", dual=True):
     """liblinear penalises the intercept, less so as `intercept_scaling` grows, which slows it.
 
-    `settings` pairs a tolerance with that scaling. Where none comes within 1e-6 of the optimum in
-    reasonable time, the one setting is tol 0.01, and the row is marked as less accurate.
+    A setting is a tolerance, that scaling, and a limit on sweeps. Where none comes within 1e-6 of
+    the optimum in reasonable time, it runs at tol 0.01 and its default limit, as less accurate.
     """
 
     def run(setting):
-        options = {"tol": setting[0], "intercept_scaling": setting[1], "max_iter": 100_000}
+        options = dict(zip(("tol", "intercept_scaling", "max_iter"), setting, strict=True))
         return LinearSVC(loss=loss, dual=dual, random_state=0, **options).fit(X, y)
 
     return Peer("liblinear" if dual else "liblinear, primal", run, settings, coefficients, False)
@@ -61,17 +61,19 @@ def libsvm(X, y):
     def run(tol):
         return SVC(kernel="linear", tol=tol).fit(X, y)
 
-    return Peer("libsvm", run, (1e-3, 1e-5, 1e-7, 1e-9), coefficients, uses_blas=False)
+    return Peer("libsvm", run, (1e-3, 1e-4, 1e-5), coefficients, uses_blas=False)
 
 
-ROUGH = [(1e-2, 1)]
-TIGHTENING = [(1e-2, 1), (1e-3, 3), (1e-4, 3), (1e-5, 10), (1e-7, 10)]
+ROUGH = [(1e-2, 1, 1000)]
+TIGHTENING = [(tol, 1, 100_000) for tol in (1e-2, 1e-3, 1e-4, 1e-5)]
+TIGHTENING += [(1e-3, 3, 100_000), (1e-4, 3, 100_000), (1e-5, 3, 100_000), (1e-5, 10, 100_000)]
 
 
 @workload("soft margin, C = 1", 20)
 def soft_margin(scale, seed):
     X, y = logit_data(seed, 100_000 * scale, 50)
-    peers = [liblinear(X, y, ROUGH)]
+    # Within its default limit on sweeps, liblinear is nowhere near the optimum.
+    peers = [liblinear(X, y, [(1e-2, 1, 100_000)])]
     if len(y) <= 10_000:  # beyond that libsvm takes many minutes
         peers.append(libsvm(X, y))
     return race_of(cc.SVM(), X, y, peers)
@@ -144,7 +146,7 @@ for name, make in {
 
 @workload("soft margin, 5 classes")
 def several_classes(scale, seed):
-    X, y = multiclass_data(seed, 5000 * scale, 20, 5)
+    X, y = multiclass_data(seed, 3000 * scale, 20, 5)
 
     def objective(model):
         """Summed over the pairs. libsvm puts the first class of a pair on the positive side."""

@@ -86,7 +86,7 @@ class RowSweeper:
         cross = values @ drift
         lengths = np.maximum(squares - 2 * cross + self.constant, 1e-14 * squares + 1e-100)
         self.table = np.column_stack([*rows, lengths + rows.give, cross])
-        self.steps_a_row = design.entries / n_rows
+        self.steps_a_row = 10 * design.entries / n_rows  # each entry is read, cast and written
 
     def sweep(self, params: Array, duals: Array, order: Array) -> tuple[Array, Array]:
         """Update `duals` in place. Returns the new parameters, and the slope that each row met."""

@@ -49,7 +49,9 @@ def _run_rounds(problem: ScaledProblem, params: Array, progress: Progress) -> It
     for _ in range(MOST_ROUNDS):
         groups, hidden, before = None, 0.0, shortfall
         if terms.group is not None:
-            groups = RoundedGroups(terms, group_duals, 10 * sharpness / typical)
+            # The penalty is shared among the groups in use, which are no more than the rows.
+            n_groups = min(int(terms.group.max()), len(caps))
+            groups = RoundedGroups(terms, group_duals, 10 * sharpness * n_groups / typical)
         drag = 1e-4 * min(error, 1.0) * magnitude / (1 + params @ params)
         whole = RoundedHinge(
             problem, everyone, duals, sharpness * weights, caps, no_pull, drag, magnitude, groups

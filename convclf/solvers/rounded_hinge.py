@@ -161,7 +161,9 @@ def _working_columns(terms: Terms, params: Array, gradient: Array) -> Array:
         return np.arange(len(params))
     chosen = (params != 0) | ~(terms.penalised | np.isfinite(terms.limits).any(axis=0))
     urgency = np.where(chosen, 0.0, np.abs(terms.residual(params, gradient)))
-    count = np.clip(np.count_nonzero(urgency), 1, max(np.count_nonzero(chosen) // 2, 20))
+    # A column brings its whole group with it.
+    width = 1 if terms.group is None else len(params) // max(int(terms.group.max()), 1)
+    count = min(int(np.count_nonzero(urgency)) or 1, max(int(chosen.sum()) // (2 * width), 20))
     chosen[np.argpartition(-urgency, count - 1)[:count]] = True
     if terms.group is not None:
         chosen |= (terms.group > 0) & (terms.group_sums(chosen) > 0)
