@@ -37,17 +37,17 @@ def textbook_gap(X, y, model):
 @pytest.mark.parametrize("seed", range(4))
 def test_solvers_agree_with_weights_offsets_and_free_columns(loss, seed):
     rng = np.random.default_rng(seed)
-    X, y = sparse_rows(seed, 200, 2000, filled=40)
-    far = np.column_stack([1.7e9 + 50 * rng.standard_normal(200), rng.standard_normal(200)])
+    X, y = sparse_rows(seed, 100, 4200, filled=150)
+    far = np.column_stack([1.7e9 + 50 * rng.standard_normal(100), rng.standard_normal(100)])
     X = sparse.hstack([X, far], format="csr")
     intercept = seed != 3
     problem = cc.Problem(
         (X.toarray() if seed == 2 else X)[:, : None if intercept else -2],
         y,
         loss,
-        cc.Ridge(0.05, np.r_[np.ones(2001), 0] if intercept else None),
-        sample_weight=rng.integers(0, 4, 200),
-        offset=0.3 * rng.standard_normal(200),
+        cc.Ridge(0.05, np.r_[np.ones(4201), 0] if intercept else None),
+        sample_weight=rng.integers(0, 4, 100),
+        offset=0.3 * rng.standard_normal(100),
         standardize=seed == 1,
         intercept=intercept,
     )
@@ -88,7 +88,7 @@ def test_large_sparse_svm_is_native_sparse_and_optimal():
 
 
 def test_large_inseparable_data_are_refused():
-    X, y = sparse_rows(0, 1200, 5000)
+    X, y = sparse_rows(0, 300, 5000)
     with pytest.raises(cc.NotSeparableError):
         cc.MaxMargin().fit(sparse.vstack([X, X[:1]]), np.r_[y, 1 - y[0]])
 

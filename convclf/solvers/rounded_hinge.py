@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal
+from ..arrays import Array, add_diagonal, typical_size
 from ..design.chosen_rows import chosen_rows
 from ..risks import Curvature, Point
 from ..risks.base import HessianProduct
@@ -99,9 +99,13 @@ class RoundedHinge:
         if len(columns) <= LARGEST_HESSIAN:
             curvature = add_diagonal(rows.gram(weights), self.drag)
         else:
+            diagonal = rows.squares(weights)
+            if terms.is_smooth and terms.l2.any() and len(band) < len(columns):
+                # Most directions meet only the ridge, and scaling by the rows would scatter them.
+                diagonal *= min(1.0, 0.01 * typical_size(terms.l2) / typical_size(diagonal))
             curvature = HessianProduct(
                 lambda vector: self.drag * vector + rows.transpose_dot(weights * rows.dot(vector)),
-                rows.squares(weights) + self.drag,
+                diagonal + self.drag,
             )
         if self.groups is not None:
             curvature = self.groups.add_curvature(curvature, params, columns)
