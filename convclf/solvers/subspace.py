@@ -49,6 +49,10 @@ class _SubspaceRisk(Risk):
         matrix = None if point.hessian is None else self.basis.T @ point.hessian @ self.basis
         return Point(params, point.value, point.gradient @ self.basis, matrix)
 
+    def columns_of(self, mask: Array) -> Array:
+        """The basis mixes the design's columns, so callers must treat them as a single one."""
+        return np.flatnonzero(mask.any())
+
     def hessian_product(self, params: Array) -> HessianProduct:
         hessian = self.hessian(params)
         return HessianProduct(hessian.dot, hessian.diagonal())
