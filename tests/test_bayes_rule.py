@@ -77,7 +77,7 @@ def test_far_rows_keep_finite_log_probabilities(model):
     assert_allclose(np.exp(logs).sum(axis=1), 1)
 
 
-@pytest.mark.filterwarnings("ignore::convclf.inputs.DroppedRowsWarning")
+@pytest.mark.filterwarnings("ignore::convclf.DroppedRowsWarning")
 @pytest.mark.parametrize("model", [cc.QDA, cc.NaiveBayes, cc.KNN])
 def test_missing_values_are_refused_or_dropped(model):
     holed = X.copy()
@@ -223,7 +223,7 @@ def test_naive_bayes_mixes_three_kinds_of_column():
         cc.NaiveBayes({"weight": "kernel"}).fit(frame, labels)
 
 
-@pytest.mark.filterwarnings("ignore::convclf.inputs.DroppedRowsWarning")
+@pytest.mark.filterwarnings("ignore::convclf.DroppedRowsWarning")
 def test_naive_bayes_learns_levels_from_the_rows_in_use():
     frame = pd.DataFrame({"colour": ["red", None, "red", "blue", "pink", "blue", "red"]})
     frame["tall"] = pd.array([True, True, False, False, None, False, True], dtype="boolean")

@@ -60,7 +60,8 @@ class Block:
         self.values = values
 
     def dot(self, coef: Array) -> Array:
-        return self.values @ coef
+        # With few columns of `coef`, BLAS is up to three times quicker this way round.
+        return (coef.T @ self.values.T).T
 
     def transpose_dot(self, residuals: Array) -> Array:
         return (residuals.T @ self.values).T
@@ -130,6 +131,9 @@ class SparseBlock(Block):
         self.transposed = sparse.csc_array(values.shape[::-1])
         for part in "data", "indices", "indptr":
             setattr(self.transposed, part, getattr(values, part))
+
+    def dot(self, coef: Array) -> Array:
+        return self.values @ coef
 
     def transpose_dot(self, residuals: Array) -> Array:
         return self.transposed @ residuals

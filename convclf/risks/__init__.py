@@ -4,7 +4,7 @@ Solvers know only `Risk`. Each subclass supplies the linear map from parameters 
 shape of model, and assembles its Hessian.
 """
 
-from .base import Curvature, Point, Risk
+from .base import Curvature, HessianProduct, Point, Risk
 from .discriminant import DiscriminantRisk
 from .firth import FirthRisk
 from .ordinal import OrdinalRisk
@@ -15,6 +15,7 @@ __all__ = [
     "Curvature",
     "DiscriminantRisk",
     "FirthRisk",
+    "HessianProduct",
     "OrdinalRisk",
     "Point",
     "Risk",

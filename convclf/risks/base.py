@@ -82,7 +82,7 @@ class Risk:
 
     @cached_property
     def gram(self) -> Array:
-        """A quadratic loss's Hessian, which is the same for every score and at every point."""
+        """For a quadratic loss this is the Hessian, for every score and at every point."""
         return self.design.gram(self.shares)
 
     def hessian(self, params: Array) -> Array:
@@ -144,7 +144,9 @@ class Risk:
 
     def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
         """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""
-        known = self.evaluate(params, "gram" in vars(self) and self.size <= 4000).hessian
+        known = self.evaluate(
+            params, self.loss.quadratic and "gram" in vars(self) and self.size <= 4000
+        ).hessian
         if known is not None:
             yield submatrix(known, mask)
             return

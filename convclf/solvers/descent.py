@@ -37,7 +37,8 @@ def descend(
     if precision is None:
         # Coefficients are as accurate as the square root of this. Digits beyond the certificate's
         # are nearly free, unless each pass over the rows is long.
-        precision = progress.tolerance * (1e-5 if risk.pass_cost > 4e6 else 1e-8)
+        is_long = risk.pass_cost > (4e6 if dense else 1e6)
+        precision = progress.tolerance * (1e-8 if not is_long else 1e-5 if dense else 1e-3)
     is_tall = dense and risk.sample is not None
     is_null_fit = start is None and not is_tall and risk.loss.is_likelihood and risk.n_scores == 1
     if start is None:

@@ -1,22 +1,18 @@
 """Choose a solver, run it, and certify what it returns."""
 
 import time
-import warnings
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array
-from ..certificate import Assessment, Iterate, assess
-from ..conditions import BudgetLimit, LinearRows
-from ..constraints import Bounds
-from ..errors import AliasedColumnsWarning, ConvergenceError
-from ..losses import SquaredHinge
+from ..certificate import assess
+from ..errors import ConvergenceError
 from ..parameters import check_number
-from ..risks import DiscriminantRisk, ScalarRisk
 from ..scaled import ScaledProblem
-from ..solution import Solution, Step
+from ..solution import Solution
 from ..threads import serial_blas
 from .back_ends import BackEnd
 from .base import Progress, Solver
@@ -30,6 +26,7 @@ from .margin_choice import favourite
 from .multipliers import Multipliers
 from .newton import Newton
 from .prox_newton import ProxNewton
+from .results import package
 from .reweighting import Reweighting
 from .sequential import Sequential
 
@@ -115,10 +112,10 @@ def solve(
                     iterate, verdict = (
                         (moved, there) if there.certificate.holds else (iterate, verdict)
                     )
-                _warn_of_aliasing(problem)
-                return _package(problem, solver, iterate, verdict, progress)
+                warn_of_aliased(problem.data.columns, problem.coordinates.aliased)
+                return package(problem, solver, iterate, verdict, progress)
             existence.diagnose(iterate.params, verdict.objective, iterate.report)
-            failures.append((_package(problem, solver, iterate, verdict, progress), iterate.report))
+            failures.append((package(problem, solver, iterate, verdict, progress), iterate.report))
             if progress.exhausted:
                 break
     last, report = min(failures, key=lambda failure: failure[0].certificate)
@@ -130,80 +127,3 @@ def solve(
         + f". {remedy}, standardize=True, a stronger penalty or a looser tol.",
         last,
     )
-
-
-def _warn_of_aliasing(problem: "Problem") -> None:
-    if len(aliased := problem.coordinates.aliased):
-        warnings.warn(
-            f"Left out as constant or collinear with earlier columns, with coefficient 0: "
-            f"{problem.data.columns.describe(aliased)}.",
-            AliasedColumnsWarning,
-            stacklevel=4,
-        )
-
-
-def _package(
-    problem: "Problem", solver: Solver, iterate: Iterate, verdict: Assessment, progress: Progress
-) -> Solution:
-    coordinates, statement, risk = problem.coordinates, problem.statement, problem.scaled.risk
-    params, duals, restate = iterate.params, iterate.duals, coordinates.objective_to_user
-    coef, intercept = coordinates.to_user(params)
-    if isinstance(risk, DiscriminantRisk):
-        # Each class's score crosses its log prior midway between its mean and the overall mean.
-        leads = np.sum(params.reshape(risk.leads.shape) * risk.leads, axis=0)
-        intercept = intercept + np.log(problem.priors) - leads / 2
-    if isinstance(risk, ScalarRisk) and isinstance(risk.loss, SquaredHinge):
-        duals = risk.shares * np.abs(risk.loss.derivatives(risk.target, risk.scores(params)).slope)
-    multipliers = _multipliers(problem, iterate, verdict)
-    budgets = [
-        value
-        for value, position in zip(multipliers, statement.condition_of, strict=True)
-        if position is not None and isinstance(statement.conditions[position], BudgetLimit)
-    ]
-    powers = list(statement.terms.powers)
-    is_bridge = len(powers) == 1 and statement.terms.group is None and problem.penalty is not None
-    spent = None
-    if is_bridge and hasattr(problem.penalty, "lam"):
-        spent = powers[0] * statement.terms.value(coef.ravel()) / problem.penalty.lam  # type: ignore[union-attr]
-    status = "optimal" if statement.is_convex else "local"
-    return Solution(
-        coef=coef,
-        intercept=intercept,
-        objective=float(restate(verdict.objective)),
-        status=status if verdict.certificate.holds else "uncertified",
-        certificate=verdict.certificate,
-        solver=solver.name,
-        n_iter=progress.n_iter,
-        seconds=time.perf_counter() - progress.started,
-        aliased=problem.data.columns.labels(coordinates.aliased),
-        equivalent_lambda=budgets[0] if len(budgets) == 1 else None,
-        equivalent_budget=spent,
-        duals=None if duals is None else problem.data.on_given_rows(duals),
-        multipliers=multipliers,
-        history=tuple(Step(seconds, restate(value)) for seconds, value in progress.history),
-        params=params.copy(),
-    )
-
-
-def _multipliers(problem: "Problem", iterate: Iterate, verdict: Assessment) -> tuple[Any, ...]:
-    """One entry for each of the user's constraints, in the user's units."""
-    coordinates, statement = problem.coordinates, problem.statement
-    entries: list[Any] = []
-    for constraint, position in zip(problem.constraints, statement.condition_of, strict=True):
-        condition = (
-            statement.conditions[position] if position is not None and iterate.multipliers else None
-        )
-        if isinstance(condition, BudgetLimit):
-            entries.append(max(float(iterate.multipliers[position][0]), 0.0))  # type: ignore[index]
-        elif isinstance(condition, LinearRows):
-            entries.append(iterate.multipliers[position] * coordinates.unit**2)  # type: ignore[index]
-        elif isinstance(constraint, Bounds) and verdict.bound_multipliers is not None:
-            scaled = verdict.bound_multipliers * (coordinates.unit / coordinates.factors) ** 2
-            pressure = (coordinates.matrix @ scaled).reshape(statement.coef_shape[0], -1)
-            limits = constraint.terms(problem.data.columns).limits[:, :, None]
-            binding = statement.terms.limits.reshape(2, *pressure.shape) == limits
-            own = np.where(pressure > 0, binding[1], binding[0])
-            entries.append((pressure * own).reshape(statement.coef_shape) + 0.0)
-        else:
-            entries.append(None)
-    return tuple(entries)

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import optimize
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array
 from ..coordinates import Coordinates
 from ..design import Block, Design
@@ -24,7 +25,6 @@ from ..risks import OrdinalRisk, Point, Risk, RowRisk, VectorRisk
 from ..solution import Solution
 from ..threads import serial_blas
 from .cone import partition
-from .dispatch import _warn_of_aliasing
 from .hinge_program import HingeProgram, solve_hinge_program
 from .separation import RowInequalities, Separation, find_separation
 from .subspace import in_user_terms, minimise_over
@@ -221,7 +221,7 @@ def _solve_limit(problem: "Problem", separation: Separation) -> Limit:
         noise = np.abs(system.dot(direction)[tied]).max(initial=0.0)
         jacobian = coordinates.jacobian()
         lead = in_user_terms(jacobian, direction[:, None])[:, 0]
-    _warn_of_aliasing(problem)
+    warn_of_aliased(problem.data.columns, problem.coordinates.aliased)
     coef, intercept = coordinates.to_user(point.params)
     values = np.where(lead == 0, np.append(intercept, coef), np.copysign(np.inf, lead))
     n_intercepts = np.size(intercept)

@@ -1,12 +1,13 @@
 """Damped Newton-Raphson, for a smooth loss with a smooth penalty."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, solve_semidefinite
+from ..arrays import Array, add_diagonal, cholesky, solve_factored, solve_semidefinite
 from ..certificate import Iterate, assess
-from ..risks import Curvature, Point, RowRisk, VectorRisk
+from ..risks import Curvature, HessianProduct, Point, RowRisk, VectorRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss, needs_smooth_terms
@@ -43,10 +44,29 @@ def _minimise_model(
 ) -> Array:
     if isinstance(curvature, np.ndarray) and not problem.terms.powers:
         return point.params - solve_semidefinite(curvature, point.gradient)
-    return (
-        point.params
-        + newton_step(curvature, problem.terms, point.params, point.gradient, accuracy)[0]
+    risk, precondition = problem.risk, None
+    is_narrow = risk.design.shape[1] <= min(1000, risk.design.shape[0] // 2)
+    if isinstance(curvature, HessianProduct) and isinstance(risk, VectorRisk) and is_narrow:
+        precondition = _by_score(risk, curvature.diagonal(), problem.terms.l2)
+    step, _ = newton_step(
+        curvature, problem.terms, point.params, point.gradient, accuracy, precondition
     )
+    return point.params + step
+
+
+def _by_score(risk: VectorRisk, diagonal: Array, ridge: Array) -> Callable[[Array], Array]:
+    """Each score's block of the Hessian, taken for the columns' correlations at its own scale."""
+    roots, ridges = (each.reshape(-1, risk.n_scores).T for each in (np.sqrt(diagonal), ridge))
+    factors = [
+        cholesky(add_diagonal(risk.gram * np.outer(root, root), own))
+        for root, own in zip(roots, ridges, strict=True)
+    ]
+
+    def solve(vector: Array) -> Array:
+        by_score = vector.reshape(-1, risk.n_scores).T
+        return np.stack(list(map(solve_factored, factors, by_score)), axis=1).ravel()
+
+    return solve
 
 
 def _in_row_space(problem: ScaledProblem, progress: Progress) -> Array:

@@ -1,25 +1,33 @@
 """One problem at many lambdas: solved from the largest down, and certified at each."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
+from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
-from ..certificate import Certificate
+from ..certificate import Certificate, Iterate, assess
+from ..columns import Columns
 from ..coordinates import Coordinates
-from ..design import Design, check_finite, read_matrix
+from ..design import Design, check_finite, independent_columns, read_matrix
+from ..design.encoding import encode_frame
+from ..design.sources import Source
 from ..errors import ConvergenceError
+from ..inputs import offset_from, per_row
 from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
+from ..responses import read_numbers
+from ..scaled import ScaledProblem
 from ..threads import serial_blas
 from .base import Progress, Solver
 from .continuation import Answer, can_follow, follow
-from .dispatch import _warn_of_aliasing, solve
+from .dispatch import solve
 from .path_grid import NullFit, lambda_grid, penalty_at
 from .prox_newton import ProxNewton
 
@@ -29,6 +37,7 @@ if TYPE_CHECKING:
 __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
 
 PROPORTIONAL = Lasso, Ridge, ElasticNet, Bridge
+MOST_COLUMNS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +53,11 @@ class Path:
     objectives: Array
     certificates: tuple[Certificate, ...]
     status: str
-    names: tuple[Any, ...]
     classes: Array | None
     coef_shape: tuple[int, ...]
-    sparse_coefs: Matrix = field(repr=False)
+    sparse_coefs: Matrix
+    _columns: Columns
+    _offsets: tuple[Source, ...] | None  # where rows have their offset; None if they have none
 
     def __post_init__(self) -> None:
         for values in self.lams, self.intercepts, self.objectives, self.sparse_coefs.data:
@@ -60,30 +70,43 @@ class Path:
         return coefs
 
     @property
+    def names(self) -> tuple[Any, ...]:
+        return self._columns.names or tuple(range(self._columns.count))
+
+    @property
     def n_nonzero(self) -> Array:
         return np.diff(self.sparse_coefs.indptr)
 
     def scores(self, X: Any, offset: Any = None) -> Array:
         """`offset + intercept + X @ coef`, with an axis for lambda, then one for rows.
 
-        An ordered model has a last axis for its intercepts. Columns are matched by position.
+        An ordered model has a last axis for its intercepts. A DataFrame is read by name and encoded
+        as the problem's was, and gives its own offset if that came from its columns.
         """
-        values, columns = read_matrix(X)
-        if columns.count != len(self.names):
-            raise ValueError(f"X has {columns.count} columns, but the path has {len(self.names)}.")
-        if columns.names not in (None, self.names) and self.names != tuple(range(columns.count)):
-            raise ValueError("X's columns differ from the path's. Pass X[list(path.names)].")
+        columns, frame = self._columns, X if isinstance(X, pd.DataFrame) else None
+        if frame is not None and columns.names is not None:
+            values = encode_frame(frame, columns)
+        elif columns.encoding is not None:
+            raise ValueError("This path encodes its columns by name, so X must be a DataFrame.")
+        elif (values := read_matrix(X)[0]).shape[1] != columns.count:
+            raise ValueError(f"X has {values.shape[1]} columns, but the path has {columns.count}.")
         check_finite(values, columns)
-        n_lams, width = len(self.lams), (*self.coef_shape, 1)[1]
+        if offset is None and self._offsets is not None:
+            needed = {name for source in self._offsets for name in source.variables}
+            if frame is None or not self._offsets or not needed <= set(frame.columns):
+                raise ValueError("The problem has an offset, so pass offset=; zeros leave it out.")
+            offset = offset_from(self._offsets, frame)
+        n_lams, n_rows, width = len(self.lams), values.shape[0], (*self.coef_shape, 1)[1]
         used = np.unique(self.sparse_coefs.indices // width)
         coefs = self.sparse_coefs[:, (width * used[:, None] + np.arange(width)).ravel()].toarray()
         by_column = coefs.reshape(n_lams, len(used), width).transpose(1, 0, 2)
         linear = Design(values).columns(used).dot(by_column.reshape(len(used), n_lams * width))
         linear = linear.reshape(-1, n_lams, width).transpose(1, 0, 2)
         if offset is not None:
-            linear = linear + np.asarray(offset, dtype=float).reshape(values.shape[0], -1)
+            offset = read_numbers(per_row(offset, frame, "offset"), n_rows, "offset", matrix=True)
+            linear = linear + offset.reshape(n_rows, -1)
         scores = linear + self.intercepts.reshape(n_lams, 1, -1)
-        return scores.reshape(n_lams, values.shape[0], *self.intercepts.shape[1:])
+        return scores.reshape(n_lams, n_rows, *self.intercepts.shape[1:])
 
     def plot(self, ax: Any = None, **options: Any) -> Any:
         """The coefficients against lambda. Returns the matplotlib Axes."""
@@ -123,7 +146,7 @@ def solve_path(
         falling = rising[::-1]
         found, start = _by_continuation(null, falling[falling > 0], tol, solver)
         if found:
-            _warn_of_aliasing(null.unit)
+            warn_of_aliased(problem.data.columns, null.unit.coordinates.aliased)
         found += _one_by_one(null.unit, falling[len(found) :], tol, solver, start)
     fits, statement = [found[-1 - k] for k in place], null.unit.statement
     positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
@@ -134,13 +157,14 @@ def solve_path(
         objectives=np.array(objectives),
         certificates=certificates,
         status="optimal" if statement.is_convex else "local",
-        names=problem.data.columns.names or tuple(range(problem.data.columns.count)),
         classes=problem.classes,
         coef_shape=statement.coef_shape,
         sparse_coefs=sparse.csr_array(
             (np.concatenate(values), np.concatenate(positions), starts),
             shape=(len(lams), statement.terms.size),
         ),
+        _columns=problem.data.columns,
+        _offsets=None if problem.data.offset is None else problem.data.offsets,
     )
 
 
@@ -155,16 +179,36 @@ def _by_continuation(
     null: NullFit, lams: Array, tolerance: float, solver: str | Solver
 ) -> tuple[list[Fit], Array | None]:
     """As many of the first fits as continuation can make, and the last one's parameters."""
-    unit, fits = null.unit, []
+    unit, scaled = null.unit, null.unit.scaled
     assert unit.penalty is not None
     # A user's own penalty need not be proportional to its lam.
     is_proportional = all(type(part) in PROPORTIONAL for part in unit.penalty.summands())
-    if solver in ("auto", ProxNewton.name) and is_proportional and can_follow(unit.scaled):
-        with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            start = null.iterate.params
-            for answer in follow(unit.scaled, lams, start, tolerance, Progress(tolerance)):
-                fits.append(_to_user(unit.coordinates, answer, tolerance))
-    return fits, answer.on_all_columns(unit.scaled.risk) if fits else None
+    if not (solver in ("auto", ProxNewton.name) and is_proportional and can_follow(scaled)):
+        return [], None
+    fits, blurred, last = [], {}, None
+    with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
+        for last in follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)):
+            blurred |= {len(fits): last} if last.is_blurred else {}
+            fits.append(_to_user(unit.coordinates, last, tolerance))
+        for k, answer in blurred.items() if _may_hide_gains(scaled, [*blurred.values()]) else ():
+            params = answer.on_all_columns(scaled.risk)
+            own = replace(scaled, terms=scaled.terms * lams[k])
+            if not (certificate := assess(own, Iterate(params), tolerance).certificate).holds:
+                return fits[:k], params
+            fits[k] = fits[k]._replace(certificate=certificate)
+    return fits, None if last is None else last.on_all_columns(scaled.risk)
+
+
+def _may_hide_gains(problem: ScaledProblem, answers: list[Answer]) -> bool:
+    """Nearly collinear columns can. Exactly collinear ones, such as dummies, are common and cannot,
+    so one look at all the columns in use usually spares a new Hessian at each lambda."""
+    risk, used = problem.risk, np.zeros(problem.risk.size, dtype=bool)
+    for answer in answers:
+        used |= answer.on_all_columns(risk) != 0
+    if not 1 < len(columns := risk.columns_of(used)) <= MOST_COLUMNS_AT_ONCE:
+        return bool(answers)
+    design, rounding = risk.design.columns(columns), np.full(len(columns), 1e-14)
+    return independent_columns(design, risk.shares, rounding, False)[1] is not None
 
 
 def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:

@@ -15,7 +15,7 @@ from .active_set import ActiveSet
 from .linear_systems import newton_step
 from .sweeps import Sweeper
 
-MOST_ROUNDS = 100
+MOST_ROUNDS, MOST_STOPS = 30, 10
 
 
 def minimise_penalised_model(
@@ -41,8 +41,12 @@ def minimise_penalised_model(
             -total
         ):
             break
-        step, gain = newton_step(curvature, terms, params, gradient, accuracy)
-        is_whole = _follow(terms, params, gradient, curvature, step)
+        # A sweep would undo each stop at a kink, so Newton goes on until a whole step is taken.
+        for _ in range(MOST_STOPS if is_dense else 1):
+            step, gain = newton_step(curvature, terms, params, gradient, accuracy)
+            is_whole = _follow(terms, params, gradient, curvature, step)
+            if is_whole or gain <= rounding:
+                break
         total, unclaimed = total + gain * is_whole, 0.0 if is_whole else gain
     return params
 
@@ -74,6 +78,11 @@ def _follow(
     room = (np.where(step > 0, upper, lower) - params)[moving] / step[moving]
     # Up to the first kink the model is smooth, so a step of that length is sure to gain.
     safe = room.min(initial=1.0) * (1 + 1e-12)
+    if terms.group is not None and terms.group_scale is not None:
+        # A group is at its kink once the step has cancelled its present direction.
+        inward = -terms.group_sums(terms.group_scale**2 * step * params)
+        reach = terms.group_norms(params)[inward > 0] ** 2 / inward[inward > 0]
+        safe = min(safe, reach.min(initial=1.0) * (1 + 1e-9))
     lengths = [length for length in (1.0, 0.5, 0.2, 0.05) if length > safe]
     penalty = terms.value(params)
     for length in lengths + [min(safe, 1.0) * 0.3**power for power in range(8)]:
