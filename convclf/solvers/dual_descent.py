@@ -61,10 +61,13 @@ class DualDescent(Solver):
             awake &= ~resting | (np.abs(slopes) <= violation)
             if violation > wanted and count < 2 * checked and not progress.exhausted:
                 continue
-            verdict = assess(problem, Iterate(params, duals), progress.tolerance)
-            progress.record(verdict.objective, 0)
-            if (error := verdict.certificate).holds:
-                break
+            error = violation
+            # A smooth loss's certificate may form a Hessian if it is consulted too soon.
+            if not problem.loss.smooth or violation <= 10 * progress.tolerance:
+                verdict = assess(problem, Iterate(params, duals), progress.tolerance)
+                progress.record(verdict.objective, 0)
+                if (error := verdict.certificate).holds:
+                    break
             awake[:] = True
             if count >= 2 * checked:
                 errors.append(error)

@@ -1,6 +1,5 @@
 """Which of the margin solvers is likely to be fastest, from the shape of X."""
 
-from ..certificate import LARGEST_HESSIAN
 from ..losses import Hinge
 from ..scaled import ScaledProblem
 from .base import LARGEST_SYSTEM, Solver
@@ -18,9 +17,7 @@ def favourite(problem: ScaledProblem) -> type[Solver] | None:
     side = min(n_rows, n_columns)
     # Hundreds of sweeps over the entries, against dozens of factorisations.
     sweeps_pay = side**3 > 250 * design.entries and (design.is_sparse or side > LARGEST_SYSTEM)
-    # With few columns, each look at a smooth loss's certificate would form a Hessian.
-    can_check = not problem.loss.smooth or n_columns > LARGEST_HESSIAN
-    if sweeps_pay and can_check and DualDescent().refusal(problem) is None:
+    if sweeps_pay and DualDescent().refusal(problem) is None:
         return DualDescent
     if problem.loss.smooth:
         return None

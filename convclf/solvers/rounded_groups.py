@@ -22,6 +22,7 @@ class RoundedGroups:
 
     def duals(self, params: Array) -> tuple[Array, Array]:
         """Each group's force drawn back into the ball, and the factor by which it was shrunk."""
+        assert self.terms.group_scale is not None
         force = self.last_duals + self.stiffness * params * self.terms.group_scale
         shrinkage = np.maximum(np.sqrt(self.terms.group_sums(force**2)), 1.0)
         return force / shrinkage, shrinkage
