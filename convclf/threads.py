@@ -54,7 +54,7 @@ def worker_count() -> int:
     if getattr(_local, "in_worker", False):
         return 1
     with serial_blas():
-        return max(_original_threads, default=os.cpu_count() or 1)
+        return max(_original_threads or [os.cpu_count() or 1])
 
 
 @cache

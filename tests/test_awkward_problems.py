@@ -11,7 +11,6 @@ import pytest
 from scipy import optimize, sparse
 
 import convclf as cc
-from convclf.solvers.interior import Interior
 
 LOSSES = ["Logistic", "Squared", "Hinge", "SquaredHinge", "HardMargin"]
 LOSSES += ["Discriminant", "Multinomial", "Ordinal"]
@@ -88,10 +87,6 @@ def check(seed):
     problem, X, y = draw(seed)
     try:
         solution = problem.solve()
-    except cc.ConvergenceError:
-        if not problem.loss.smooth and Interior().refusal(problem.scaled):
-            pytest.xfail("only cvxpy takes this problem, and its answer could not be certified")
-        raise
     except cc.NotSeparableError:
         scaled = np.column_stack([(X - X.mean(axis=0)) / (X.std(axis=0) + 1e-300), np.ones(len(y))])
         rows = scaled * (2 * y - 1)[:, None]

@@ -113,7 +113,22 @@ class Design:
         return self.reduce(lambda block, part: (block.squares(part),), weights)[0]
 
     def kernel(self, column_weights: Array) -> Array:
-        return self.block().kernel(column_weights)
+        """Z diag(column_weights) Z'. Dense X is taken in blocks of columns, and never copied."""
+        scaling, (n_rows, n_columns) = self.scaling, self.shape
+        if self.is_sparse or scaling is None or scaling.mixed is not None or not len(scaling.kept):
+            return self.block().kernel(column_weights)
+
+        def work(index: Array) -> Array:
+            part = scaling.select(index)
+            first, last = part.kept[0], part.kept[-1]
+            columns = Design(
+                self.values[:, first : last + 1], replace(part, kept=part.kept - first)
+            )
+            return columns.block().kernel(column_weights[index])
+
+        count = -(-n_columns // max(2 * n_rows, 2 * BLOCK_ENTRIES // n_rows))
+        blocks = np.array_split(np.arange(n_columns), count)
+        return np.asarray(sum(map_shares(lambda share: sum(map(work, share)), blocks)))
 
     def toarray(self) -> Array:
         """A dense form, for use on a few chosen rows or columns. It may be X itself."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from ..arrays import Array, Matrix
@@ -74,6 +74,15 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly. y and the weights may name columns."""
-        frame = X if isinstance(X, pd.DataFrame) else None
-        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
-        return super().score(X, y, sample_weight)
+        return super().score(X, *_outcomes(X, y, sample_weight))
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R-squared. y and the weights may name columns."""
+        return super().score(X, *_outcomes(X, y, sample_weight))
+
+
+def _outcomes(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+    frame = X if isinstance(X, pd.DataFrame) else None
+    return per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")

@@ -7,23 +7,21 @@ they also take class labels: PCR ignores them, and PLS follows the class indicat
 
 import copy
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, RegressorMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
 from ..design import Design
-from ..inputs import per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..responses import Response, as_rows, read_labels, read_numbers
 from ..threads import serial_blas
-from .base import Estimator
+from .base import Estimator, Regressor
 from .directions import Spread
 
 MOST_GUESSED_CLASSES = 50
@@ -61,7 +59,7 @@ def _could_be_classes(numbers: Array, weights: Array) -> bool:
     return 2 < len(pd.unique(numbers)) <= min(MOST_GUESSED_CLASSES, weights.sum() / 2)
 
 
-class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RegressorMixin, Estimator):
+class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regressor, Estimator):
     """`transform(X)` is `(X - mean_) @ components_.T`, and `coef_` is in the units of X.
 
     `n_components_` is below `n_components` where the data have no more to give.
@@ -159,19 +157,6 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
                 f"To classify, use make_pipeline({type(self).__name__}(...), Logit())."
             )
         return self._centred_times(values, self.coef_) + self._regression[2]
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R squared. y and the weights may name columns."""
-        frame = X if isinstance(X, pd.DataFrame) else None
-        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
-        return super().score(X, y, sample_weight)
-
-
-def _check_count(count: Any, most: int, what: str) -> None:
-    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= most:
-        raise ValueError(
-            f"n_components must be a whole number from 1 to the {most} {what}, but it is {count!r}."
-        )
 
 
 class PCR(ComponentModel):

@@ -4,19 +4,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import RegressorMixin
 
 from ..arrays import Array
 from ..design import Block, Design
-from ..inputs import per_row
 from ..losses import Indicator, Loss, Squared
 from ..problem import Problem
 from ..solution import Solution
+from .base import Regressor
 from .inferential import InferentialModel
 from .linear import LinearClassifier
 
 
-class LeastSquares(RegressorMixin, InferentialModel):
+class LeastSquares(Regressor, InferentialModel):
     """Linear regression, with any penalty and constraints. y is a vector or a matrix of numbers."""
 
     _title = "Least squares"
@@ -51,12 +50,6 @@ class LeastSquares(RegressorMixin, InferentialModel):
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R-squared. y and the weights may name columns."""
-        frame = X if isinstance(X, pd.DataFrame) else None
-        y, sample_weight = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
-        return super().score(X, y, sample_weight)
 
     def predict_interval(
         self, X: Any, offset: Any = None, *, level: float = 0.95, observation: bool = False

@@ -7,21 +7,19 @@ not join the working set.
 """
 
 import itertools
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from ..arrays import Array
 from ..certificate import Iterate
-from ..design import Design
-from ..design.row_products import row_products
 from ..losses import HardMargin
 from ..risks import ScalarRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import LARGEST_SYSTEM, Progress, Solver, needs_no_conditions
 from .hinge_program import ACCURATE, Candidate, HingeProgram, solve_hinge_program
+from .row_space import RowSpace
 from .sharpen import sharpen
 
 ROUGH = 1e-3  # enough to tell which rows matter
@@ -167,32 +165,10 @@ def _solve_working_set(
 
     if risk.size <= len(rows) or len(program.extra) or not terms.l2.any():
         return solve_hinge_program(program, record, accuracy, guess)
-    narrow, widen = _in_row_space(program)
-    answer = solve_hinge_program(narrow, record, accuracy)
-    return answer._replace(params=widen(answer.params))
-
-
-def _in_row_space(program: HingeProgram) -> tuple[HingeProgram, Callable[[Array], Array]]:
-    """Ridge keeps the answer in the span of the rows, so a wide program shrinks to a square one."""
-    design, ridge = program.design, program.ridge
-    free = np.flatnonzero(ridge == 0)
-    softness = np.divide(1.0, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
-    values, vectors = np.linalg.eigh(row_products(design, softness))
-    kept = values > 1e-14 * values[-1]
-    values, vectors = values[kept] / len(vectors), vectors[:, kept] * np.sqrt(len(vectors))
-    features = np.hstack([design.columns(free).toarray(), vectors])
+    space = RowSpace(program.design, program.ridge)
+    nothing = np.zeros((0, len(space.ridge)))
     narrow = replace(
-        program,
-        design=Design(features),
-        extra=np.zeros((0, features.shape[1])),
-        ridge=np.concatenate([np.zeros(len(free)), 1 / values]),
-        linear=np.zeros(features.shape[1]),
+        program, design=space.design, extra=nothing, ridge=space.ridge, linear=0 * space.ridge
     )
-
-    def widen(narrow_params: Array) -> Array:
-        by_row = vectors @ (narrow_params[len(free) :] / values) / len(vectors)
-        params = softness * design.transpose_dot(by_row)
-        params[free] = narrow_params[: len(free)]
-        return params
-
-    return narrow, widen
+    answer = solve_hinge_program(narrow, record, accuracy)
+    return answer._replace(params=space.widen(answer.params))
