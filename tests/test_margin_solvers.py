@@ -11,7 +11,6 @@ from test_awkward_problems import check, draw
 
 import convclf as cc
 from convclf.design import Design, Scaling
-from convclf.design.row_products import row_products
 from convclf.losses import HardMargin, Hinge, SquaredHinge
 
 
@@ -149,9 +148,9 @@ def test_max_iter_stops_with_the_last_iterate(solver):
     assert caught.value.solution.n_iter == 2
 
 
-def test_row_products_by_blocks_of_columns():
+def test_kernel_by_blocks_of_columns():
     rng = np.random.default_rng(0)
     X, kept = 3 + rng.standard_normal((60, 30_000)), np.flatnonzero(rng.random(30_000) < 0.9)
     design = Design(X, Scaling(True, kept, X.mean(axis=0)[kept], X.std(axis=0)[kept]))
     weights, Z = np.r_[0, rng.random(len(kept))], design.toarray()
-    assert row_products(design, weights) == pytest.approx((Z * weights) @ Z.T, abs=1e-7)
+    assert design.kernel(weights) == pytest.approx((Z * weights) @ Z.T, abs=1e-7)

@@ -159,6 +159,13 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
         return self._centred_times(values, self.coef_) + self._regression[2]
 
 
+def _check_count(count: Any, most: int, what: str) -> None:
+    if isinstance(count, bool) or not isinstance(count, Integral) or not 1 <= int(count) <= most:
+        raise ValueError(
+            f"n_components must be a whole number from 1 to the {most} {what}, but it is {count!r}."
+        )
+
+
 class PCR(ComponentModel):
     """Regression on the leading principal components of X."""
 
