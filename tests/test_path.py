@@ -178,3 +178,29 @@ def test_an_unreachable_tolerance_names_its_lambda():
     problem = cc.Problem(*simulate(L.Logistic()), L.Logistic(), cc.Lasso())
     with pytest.raises(cc.ConvergenceError, match=r"At lambda = 0\.01"):
         solve_path(problem, [0.01], tol=1e-200, solver="prox-newton")
+
+
+def test_scores_read_the_frame_that_the_problem_did():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.standard_normal((60, 3)), columns=["x", "base", "y"])
+    frame["kind"] = rng.choice(["a", "b", "c"], 60)
+    model = cc.LeastSquares(cc.Ridge(0.1), formula="y ~ center(x) * kind + offset(base)")
+    path, new = model.problem(frame).path([0.1], tol=1e-14), frame.iloc[:5, ::-1]
+    assert path.scores(new)[0] == pytest.approx(model.fit(frame).predict(new))
+    with pytest.raises(ValueError, match="pass offset="):
+        path.scores(new.drop(columns="base"))
+
+
+@pytest.mark.parametrize("penalty", [cc.Lasso, cc.Ridge])
+@pytest.mark.parametrize("lam", [1e-8, 1e-10, 1e-12, 1e-14])
+def test_raw_powers_are_never_falsely_certified(penalty, lam):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(1, 2, 300)
+    y = 2 * np.sin(9 * x) + rng.standard_normal(300)
+    problem = cc.Problem(x[:, None] ** np.arange(1, 11), y, L.Squared(), penalty(lam))
+    try:
+        path = problem.path([lam], solver="prox-newton")
+    except cc.ConvergenceError:
+        assert lam < 1e-8
+    else:
+        assert problem.certify(path.coefs[0], path.intercepts[0]) < 2e-6

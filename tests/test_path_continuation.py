@@ -194,3 +194,12 @@ def test_the_active_set_against_every_face(seed):
             candidates.append(np.clip(point, *limits))
         values = [x @ (linear + hessian @ x / 2) + l1 @ np.abs(x) for x in candidates]
         assert params == pytest.approx(candidates[np.argmin(values)], abs=1e-9)
+
+
+def test_full_sets_of_dummies_need_no_second_certificate(monkeypatch):
+    monkeypatch.setattr(path, "assess", lambda *_: pytest.fail("a Hessian at each lambda"))
+    rng = np.random.default_rng(0)
+    X = np.hstack([np.eye(k)[rng.integers(k, size=2000)] for k in (2, 2, 3, 5, 8)])
+    y = X @ rng.standard_normal(20) + rng.logistic(size=2000) > 0
+    problem = cc.Problem(sparse.csr_array(X), y, L.Logistic(), cc.Ridge())
+    assert max(problem.path([1e-2, 1e-6, 1e-10]).certificates) <= 1e-6

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
-from ..estimators.base import Estimator
 from ..estimators.components import PCR, PLS
 from ..estimators.knn import KNN
 from ..estimators.lda import LDA
@@ -51,10 +50,8 @@ def _along_path(model: Any, values: list[Any], fold: Fold) -> Forecasts:
     # Where there are several minima, a warm start need not find the one that a refit would.
     if not problem.statement.is_convex:
         return {}
-    encoder = Estimator()
-    encoder._store(problem.data.columns)
     path = problem.path(lams, solver=model.solver)
-    scores = path.scores(encoder._read(fold.held_out(encoder)), fold.offset)
+    scores = path.scores(fold.held_out(path), fold.offset)
     reader = score_reader(model, problem.classes)
     return {lam: Forecast(reader, own) for lam, own in zip(lams, scores, strict=True)}
 

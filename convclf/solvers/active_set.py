@@ -15,6 +15,8 @@ from ..jit import Kernel
 
 # Relative to the diagonal. Along a direction with no curvature the step then runs to a kink.
 DAMPING = 1e-13
+# Far above that, because the least pivot can be far above the least eigenvalue.
+LEAST_CLEAR_PIVOT = 1e-6
 
 
 def _forward(factor: Array, vector: Array, count: int) -> None:
@@ -152,6 +154,12 @@ class ActiveSet:
             self.factor[: self.count, : self.count] = cholesky(
                 hessian.take(first, 0).take(first, 1)
             )
+
+    @property
+    def is_blurred(self) -> bool:
+        """Whether the moving columns are so nearly collinear that damping may hide a gain."""
+        pivots, moving = self.factor.diagonal()[: self.count], self.order[: self.count]
+        return bool((pivots**2 < LEAST_CLEAR_PIVOT * self.hessian.diagonal()[moving]).any())
 
     def minimise(
         self, params: Array, gradient: Array, l1: Array, enough: float

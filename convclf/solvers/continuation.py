@@ -28,6 +28,7 @@ class Answer(NamedTuple):
     params: Array  # of those columns
     objective: float
     certificate: float
+    is_blurred: bool  # by collinearity, so that the certificate may be too low
 
     def on_all_columns(self, risk: Risk) -> Array:
         params = np.zeros(risk.size)

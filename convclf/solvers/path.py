@@ -185,7 +185,9 @@ def _by_continuation(
     is_proportional = all(type(part) in PROPORTIONAL for part in unit.penalty.summands())
     if not (solver in ("auto", ProxNewton.name) and is_proportional and can_follow(scaled)):
         return [], None
-    fits, blurred, last = [], {}, None
+    fits: list[Fit] = []
+    blurred: dict[int, Answer] = {}
+    last = None
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for last in follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)):
             blurred |= {len(fits): last} if last.is_blurred else {}
@@ -207,8 +209,11 @@ def _may_hide_gains(problem: ScaledProblem, answers: list[Answer]) -> bool:
         used |= answer.on_all_columns(risk) != 0
     if not 1 < len(columns := risk.columns_of(used)) <= MOST_COLUMNS_AT_ONCE:
         return bool(answers)
-    design, rounding = risk.design.columns(columns), np.full(len(columns), 1e-14)
-    return independent_columns(design, risk.shares, rounding, False)[1] is not None
+    # Centring sparse columns implicitly leaves this much of an exact dependence.
+    design, rounding = risk.design.columns(columns), np.full(len(columns), 1e-10)
+    mixing = independent_columns(design, risk.shares, rounding, False)[1]
+    # Its squares sum to the trace of the inverse Gram matrix of the independent columns.
+    return mixing is not None and bool(np.sum(mixing**2) > 1e8)
 
 
 def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:

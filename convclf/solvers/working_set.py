@@ -51,6 +51,7 @@ class Solved(NamedTuple):
     point: Evaluation
     objective: float
     certificate: float
+    is_blurred: bool
 
 
 class Thresholds:
@@ -187,7 +188,8 @@ class WorkingSet:
             enough = floor * tolerance / 2 * magnitude
             promised, goal = self._step(point, lam, enough)
             if promised <= enough and floor > 0:
-                return Solved(point, objective, promised / floor / magnitude)
+                is_blurred = isinstance(self.model, GramModel) and self.model.solver.is_blurred
+                return Solved(point, objective, promised / floor / magnitude, is_blurred)
             if not is_fresh:
                 rate = promised / previous
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
