@@ -315,3 +315,47 @@ def test_ctrl_c_stops_all_work_and_keeps_the_last_fit(data, count, threaded):
     made = len(calls)
     time.sleep(0.05)
     assert len(calls) == made < 20 and search.curve_ is curve
+
+
+@pytest.fixture
+def table(data):
+    return pd.DataFrame(data[0][:, :2], columns=["a", "b"]).assign(y=data[1])
+
+
+@pytest.mark.filterwarnings("ignore::convclf.errors.DroppedRowsWarning")
+def test_formulas_are_compared_on_the_same_rows_and_response(table):
+    table.loc[:9, "b"] = np.nan
+    search = cc.CrossValidated(cc.Logit(missing="drop"), {"formula": ["y ~ a", "y ~ a + b"]}, 3)
+    expected = search.fit(table.dropna()).curve_
+    pd.testing.assert_frame_equal(search.fit(table).curve_, expected)
+    with pytest.raises(ValueError, match="differ in their response"):
+        cc.CrossValidated(cc.LeastSquares(), {"formula": ["a ~ y", "np.exp(a) ~ y"]}).fit(table)
+
+
+def test_groups_are_no_predictor_because_a_formula_has_their_letters(table):
+    model = cc.Logit(formula="y ~ . + np.exp(a)")
+    search = cc.CrossValidated(model, cv=3).fit(table.assign(x=np.arange(120) // 4), groups="x")
+    assert "x" not in search.column_names_
+
+
+def test_weights_reach_nested_pipelines(data):
+    weights, steps = 1 + np.arange(120) % 3, [StandardScaler(), cc.Logit(cc.Ridge(0.5))]
+    steps[1].standardize = False
+    flat, nested = (
+        cc.CrossValidated(make_pipeline(*parts), {}, 3).fit(*data, weights)
+        for parts in (steps, map(make_pipeline, steps))
+    )
+    assert nested.best_loss_ == pytest.approx(flat.best_loss_, rel=1e-12)
+    assert nested.coef_ == pytest.approx(flat.coef_, rel=1e-12)
+
+
+def test_nested_searches_meet_unseen_levels(table):
+    X = table[["a"]].assign(kind=["rare"] + ["u", "v"] * 59 + ["u"])
+    assert "'kind'" in cc.CrossValidated(lasso(), {}, 3).fit(X, table["y"]).notes_[-1]
+
+
+def test_natural_sizes_are_those_that_exist(table):
+    X, subsets = table[["a", "b"]].assign(twin=table["a"], one=1.0), cc.SubsetSelection(cc.Logit())
+    for model, sizes in (subsets, [0, 1, 2]), (make_pipeline(subsets, cc.LDA()), [1, 2]):
+        search = cc.CrossValidated(model, cv=3).fit(X, table["y"])
+        assert search.curve_.iloc[:, 0].tolist() == sizes and search.failures_.empty

@@ -6,7 +6,9 @@ is left here is the choice, what must be said about it, and the chosen model's m
 """
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from importlib import import_module
 from typing import Any, NoReturn, Self
 
@@ -91,7 +93,7 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
         by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
         sample, groups = read_groups(model, Sample.of(X, y, **by_row, cluster=cluster), groups)
         with quiet_fits():
-            outcomes = Outcomes.read(_with_formula(model, self.grid), sample)
+            outcomes = _read_outcomes(model, self.grid, sample)
             candidates = read_grid(model, self.grid, sample, outcomes)
         folds, cautions = make_folds(self.cv, sample, outcomes, groups, self.random_state)
         if self.rule == "1se" and len(folds) == 1:
@@ -182,12 +184,25 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
         return import_module("convclf.plots").cross_validation(self, ax)
 
 
-def _with_formula(model: Any, grid: Any) -> Any:
-    """Where the grid holds the formulas, the first of them says what the response is."""
+def _read_outcomes(model: Any, grid: Any, sample: Sample) -> Outcomes:
+    """Formulas in the grid are compared on the rows that all of them can use."""
     parts = grid if isinstance(grid, list | tuple) else [grid]
-    given = (part.get("formula") for part in parts if isinstance(part, dict))
-    formulas = next((own for own in given if isinstance(own, list | tuple) and own), None)
-    return model if formulas is None else configured(model, {"formula": formulas[0]})
+    given = (part.get("formula", ()) for part in parts if isinstance(part, Mapping))
+    formulas = [f for own in given if np.ndim(own) == 1 for f in own]
+    models = [configured(model, {"formula": formula}) for formula in formulas] or [model]
+    every = [Outcomes.read(each, sample) for each in models]
+    if len(every) == 1:
+        return every[0]
+    common = reduce(np.intersect1d, (each.rows for each in every))
+    first, *others = (each.of_rows(common) for each in every)
+    for formula, other in zip(formulas[1:], others, strict=True):
+        parts = ("labels", "weights", "offset")
+        if not all(np.array_equal(getattr(first, p), getattr(other, p)) for p in parts):
+            raise ValueError(
+                f"The formulas {formulas[0]!r} and {formula!r} differ in their response or offset. "
+                "Give every formula in grid the same ones."
+            )
+    return first
 
 
 def _first_within(mean: Array, limit: float) -> int:

@@ -3,6 +3,7 @@
 A row goes whole to one side, with all the copies that its weight or its trials stand for.
 """
 
+import re
 from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -53,7 +54,8 @@ def read_groups(model: Any, sample: Sample, groups: Any) -> tuple[Sample, Array 
     codes = pd.factorize(as_rows(per_row(given, frame, "groups"), sample.n_rows, "groups"))[0]
     if groups is not None and codes.min() < 0:
         raise ValueError(f"groups is missing in {rows_where(codes < 0)}. Drop or mend those rows.")
-    if isinstance(groups, str) and groups not in (reading_option(model, "formula") or ""):
+    formula = reading_option(model, "formula") or ""
+    if isinstance(groups, str) and not re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula):
         names = [value for value in sample.options.values() if isinstance(value, str)]
         sample = sample if groups in names else replace(sample, X=sample.X.drop(columns=groups))
     return sample, codes
@@ -66,7 +68,7 @@ def make_folds(
     is_count = isinstance(cv, Integral) and int(cv) >= 2
     if is_count or (isinstance(cv, str) and cv == "loo"):
         return _partition(int(cv) if is_count else sample.n_rows, outcomes, groups, random_state)
-    if type(cv).__name__ == "LeaveOneOut":
+    if type(cv).__name__ == "LeaveOneOut" and groups is None:
         return _partition(sample.n_rows, outcomes, None, random_state)
     if isinstance(cv, str) or not (hasattr(cv, "split") or np.iterable(cv)):
         raise ValueError(

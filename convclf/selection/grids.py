@@ -136,7 +136,9 @@ def _natural_values(model: Any, name: str, sample: Sample, outcomes: Outcomes) -
     if isinstance(model, Pipeline) and step in model.named_steps:
         if position := list(model.named_steps).index(step):
             sample = sample.through(configured(model, {})[:position])
-        return _natural_values(model[step], rest, sample, outcomes)
+        values = _natural_values(model[step], rest, sample, outcomes)
+        # A later step needs a column.
+        return [v for v in values if v or rest != "size" or position == len(model) - 1]
     if _natural(model).get(name, ()) is not None:
         raise ValueError(f"{model!r} has no natural values of {name!r}. List some in grid.")
     count = outcomes.weights.sum()
@@ -147,7 +149,8 @@ def _natural_values(model: Any, name: str, sample: Sample, outcomes: Outcomes) -
         return [1.0, 0.8, 0.6, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001]
     if isinstance(model, SubsetSelection):
         problem = model.estimator.problem(sample.X, sample.y, **sample.options)
-        most = min(len(problem.data.columns.members), int(count / 2))
+        useful = np.setdiff1d(range(problem.data.columns.count), problem.coordinates.aliased)
+        most = min(len({problem.data.columns.terms[j] for j in useful}), int(count / 2))
         return list(range(not problem.intercept, most + 1))
     if isinstance(model, ComponentModel):
         inputs = Inputs.gather(sample.X, sample.y, **sample.options, missing=model.missing)

@@ -60,25 +60,25 @@ class Sample:
         return Sample(take_rows(self.X, rows), take_rows(self.y, rows), options)
 
     def fit(self, model: Any) -> Any:
-        options = self.options
-        if isinstance(model, Pipeline):
-            last = {f"{model.steps[-1][0]}__{name}": value for name, value in options.items()}
-            options = self._step_weights(model) | last
-        return model.fit(self.X, self.y, **options)
+        return model.fit(self.X, self.y, **self._routed(model, is_last=True))
 
     def through(self, steps: Pipeline) -> "Sample":
         """Fit a pipeline's leading steps, and return the sample that its last step sees."""
-        return replace(self, X=steps.fit_transform(self.X, self.y, **self._step_weights(steps)))
+        options = self._routed(steps, is_last=False)
+        return replace(self, X=steps.fit_transform(self.X, self.y, **options))
 
-    def _step_weights(self, pipeline: Pipeline) -> dict[str, Any]:
-        """A weight counts rows for a scaler as it does for the model."""
-        if "sample_weight" not in self.options:
-            return {}
-        return {
-            f"{name}__sample_weight": self.options["sample_weight"]
-            for name, step in pipeline.steps
-            if has_fit_parameter(step, "sample_weight")
-        }
+    def _routed(self, model: Any, is_last: bool) -> dict[str, Any]:
+        """The last step gets every option. A weight counts rows for a scaler as it does there."""
+        if isinstance(model, Pipeline):
+            return {
+                f"{name}__{option}": value
+                for number, (name, step) in enumerate(model.steps, 1)
+                for option, value in self._routed(step, is_last and number == len(model)).items()
+            }
+        if is_last:
+            return self.options
+        is_weighted = "sample_weight" in self.options and has_fit_parameter(model, "sample_weight")
+        return {"sample_weight": self.options["sample_weight"]} if is_weighted else {}
 
 
 def reading_option(model: Any, name: str) -> Any:
@@ -151,8 +151,8 @@ class Fold:
     def held_out(self, fitted: Any) -> Any:
         """The held-out X. A level that `fitted` never saw stands in as the commonest that it did,
         and its factor joins `recoded`."""
-        while isinstance(fitted, Pipeline):
-            fitted = fitted[0]
+        while isinstance(fitted, Pipeline) or "best_estimator_" in getattr(fitted, "__dict__", ()):
+            fitted = fitted[0] if isinstance(fitted, Pipeline) else fitted.best_estimator_
         X, columns = self.X, getattr(fitted, "_columns", None)
         if not isinstance(columns, Columns) or columns.encoding is None:
             return X
