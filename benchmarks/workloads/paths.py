@@ -1,4 +1,8 @@
-"""Lasso paths against glmnet and adelie, on one grid and with every lambda equally accurate."""
+"""Lasso paths against glmnet and adelie, on one grid and with every lambda equally accurate.
+
+A peer's path takes seconds, so its ladder of tolerances starts near the loosest that is accurate
+enough on that data. Its error is roughly proportional to the tolerance.
+"""
 
 import subprocess
 import sys
@@ -16,6 +20,7 @@ from ..data import MissingInput, correlated, logit_data, public_file, shape_of
 from ..external import run_r
 from ..harness import Peer, Race, Timed, workload
 
+SPAM_THRESHOLDS = 1e-9, 3e-10, 1e-10
 # adelie needs NumPy 1, so it has an environment of its own.
 ADELIE = Path(__file__).parents[2] / ".venv-adelie"
 ADELIE_SCRIPT = """
@@ -43,7 +48,7 @@ def adelie_python() -> Path:
     return python
 
 
-def adelie(X, y, lams, threads):
+def adelie(X, y, lams, tolerances, threads):
     """It is handed standardised columns in its own memory order, untimed."""
     python, mean, deviation = adelie_python(), X.mean(axis=0), X.std(axis=0)
 
@@ -57,10 +62,10 @@ def adelie(X, y, lams, threads):
                 coefs = saved["coefs"] / deviation
                 return Timed((coefs, saved["intercepts"] - coefs @ mean), float(saved["seconds"]))
 
-    return Peer(f"adelie, n_threads={threads}", run, (1e-7, 1e-8, 1e-9, 1e-10), uses_blas=False)
+    return Peer(f"adelie, n_threads={threads}", run, tolerances, uses_blas=False)
 
 
-def glmnet(X, y, lams, thresholds=(1e-7, 1e-8, 1e-9, 1e-10, 1e-11)):
+def glmnet(X, y, lams, thresholds):
     n_classes = len(np.unique(y))
     setup, arrays = "library(glmnet); glmnet.control(fdev = 0, devmax = 1)", {"X": X}
     if sparse.issparse(X):
@@ -111,8 +116,14 @@ def path_race(X, y, peers, n_lams=100):
     )
 
 
-def dense_race(X, y):
-    return path_race(X, y, lambda s: [glmnet(X, y, s), adelie(X, y, s, 2), adelie(X, y, s, 1)])
+def dense_race(X, y, tolerances, thresholds):
+    def peers(lams):
+        return [
+            *(adelie(X, y, lams, tolerances, n) for n in (2, 1)),
+            glmnet(X, y, lams, thresholds),
+        ]
+
+    return path_race(X, y, peers)
 
 
 def wide_data(seed, n_rows, n_columns):
@@ -132,24 +143,25 @@ def sparse_data(seed, n_rows, n_columns):
 
 @workload("lasso path, tall", 3)
 def tall(scale, seed):
-    return dense_race(*logit_data(seed, 50_000 * scale, 200))
+    return dense_race(*logit_data(seed, 50_000 * scale, 200), [1e-8, 3e-9], [1e-8, 3e-9])
 
 
 @workload("lasso path, wide", 3)
 def wide(scale, seed):
-    return dense_race(*wide_data(seed, 500 * scale, 20_000))
+    return dense_race(*wide_data(seed, 500 * scale, 20_000), [1e-10, 3e-11], [3e-10, 1e-10])
 
 
 @workload("lasso path, sparse", 2)
 def large_sparse(scale, seed):
     X, y = sparse_data(seed, 20_000 * scale, 50_000)
-    return path_race(X, y, lambda lams: [glmnet(X, y, lams)])
+    return path_race(X, y, lambda lams: [glmnet(X, y, lams, [1e-9, 3e-10, 1e-10])])
 
 
 @workload("lasso path, spam", 2)
 def spam(scale, seed):
     frame = pd.read_csv(public_file("spam.csv"))
-    return dense_race(frame.drop(columns=["spam", "test"]).to_numpy(), frame["spam"].to_numpy())
+    X, y = frame.drop(columns=["spam", "test"]).to_numpy(), frame["spam"].to_numpy()
+    return dense_race(X, y, [1e-7, 1e-8], SPAM_THRESHOLDS)
 
 
 @workload("lasso path, multinomial zip", 2)

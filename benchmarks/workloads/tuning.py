@@ -17,7 +17,7 @@ from convclf import TuningWarning
 from ..data import correlated, logit_data, public_file, shape_of
 from ..external import run_r
 from ..harness import EQUAL_ACCURACY, Peer, Race, workload
-from .paths import glmnet, path_race
+from .paths import SPAM_THRESHOLDS, glmnet, path_race
 
 
 def tune(model, X, y, **options):
@@ -31,7 +31,7 @@ def spam(scale, seed):
     X, y = frame.drop(columns=["spam", "test"]).to_numpy(float), frame["spam"].to_numpy(int)
     fold, model = np.random.default_rng(seed).permutation(len(y)) % 10, cc.Logit(cc.Lasso())
     # cv.glmnet keeps only its path on all rows, so accuracy is judged on that path for both sides.
-    single = path_race(X, y, lambda lams: [glmnet(X, y, lams)])
+    single = path_race(X, y, lambda lams: [glmnet(X, y, lams, SPAM_THRESHOLDS)])
     path, (peer,) = single.ours(), single.peers
     best = single.score(single.read(path))
 
@@ -56,7 +56,7 @@ def spam(scale, seed):
         return single.read(path)
 
     # Trying each threshold on one path costs a tenth of trying it on eleven.
-    threshold = next(filter(is_accurate, peer.settings), peer.settings[-1])
+    threshold = next(filter(is_accurate, peer.settings[:-1]), peer.settings[-1])
     return Race(
         shape_of(X),
         lambda: tune(model, X, y, cv=PredefinedSplit(fold)),
