@@ -78,11 +78,11 @@ def diagonal_decrease(residual: Array, curvature: Array, radius: float) -> float
 
 
 def _decreases(
-    risk: Risk, terms: Terms, params: Array, gradient: Array, residual: Array
+    risk: Risk, terms: Terms, params: Array, gradient: Array, residual: Array, joining: Any = False
 ) -> Iterator[float]:
     """Estimates of the gain that remains, each dearer and tighter than the last."""
     radius, curvature = 1 + np.abs(params).max(), terms.curvature(params, gradient)
-    moving = terms.is_smooth_at(params) | (residual != 0)
+    moving = terms.is_smooth_at(params) | (residual != 0) | joining
     count, is_smooth = moving.sum(), risk.loss.smooth
     # A Hessian is formed for all the scores of a column, however few of them move.
     side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
@@ -93,15 +93,24 @@ def _decreases(
         yield diagonal_decrease(residual, diagonal + curvature, radius)
     if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
         return
+    step = np.zeros(len(params))
     own, damping = residual[moving], np.abs(residual[moving]) / (2 * radius)
     for floor in risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]:
         matrix = add_diagonal(floor, curvature[moving])
         if terms.group is not None:
             matrix += terms.group_hessian(params, moving)(np.eye(count))
-        estimate = own @ solve_semidefinite(add_diagonal(matrix, damping), own) / 2
+        step[moving] = solve_semidefinite(add_diagonal(matrix, damping), -own)
+        estimate = -residual @ step / 2
         typical = floor.trace() / count
-        if is_smooth and smallest_eigenvalue(matrix) < 1e-11 * typical:
+        smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
+        if smallest < 1e-11 * typical:
             estimate = max(estimate, _hidden_decrease(risk, moving, residual, curvature, typical))
+        if smallest < 1e-6 * typical and joining is False and terms.l1[~moving].any():
+            # The step may pull more columns off zero, and among collinear ones that gains much.
+            pull = np.abs(gradient + risk.hessian_product(params) @ step)
+            near = ~moving & (terms.l1 > 0) & (pull > terms.l1) & (np.abs(gradient) <= terms.l1)
+            if near.any():
+                estimate = min(_decreases(risk, terms, params, gradient, residual, near))
         yield estimate
 
 

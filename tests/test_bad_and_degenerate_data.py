@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from samples import simulate
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.datasets import load_svmlight_file
 
 import convclf as cc
 from convclf.losses import HardMargin, Hinge, Logistic
@@ -161,3 +162,12 @@ def test_a_failed_refit_keeps_the_old_model():
     with pytest.raises(cc.SeparationError):
         model.fit(X[:, :3], SCORE > 0)
     assert (model.predict_proba(X) == before).all()
+
+
+@pytest.mark.filterwarnings("ignore::convclf.AliasedColumnsWarning")
+@pytest.mark.parametrize("name", ["a9a", "w8a"])
+def test_every_dependence_among_sparse_dummies_is_found(data_folder, name):
+    values, y = load_svmlight_file(data_folder / f"{name}.gz")
+    with_ones = sparse.hstack([np.ones((len(y), 1)), values])
+    rank = np.linalg.matrix_rank((with_ones.T @ with_ones).toarray())
+    assert len(cc.LeastSquares().fit(values, y).solution_.aliased) == with_ones.shape[1] - rank

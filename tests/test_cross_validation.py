@@ -266,9 +266,8 @@ def test_bad_data_is_reported_with_the_users_row_numbers(data):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_scikit_learn_conventions():
-    waived = {"check_supervised_y_2d": "a y of one column is read without a warning"}
     search = cc.CrossValidated(cc.LDA(cc.Ridge()), [0.1, 0.01], 2)
-    check_estimator(search, expected_failed_checks=waived)
+    check_estimator(search)
 
 
 @pytest.fixture

@@ -113,3 +113,16 @@ def test_certify_judges_the_model_not_its_parametrisation():
     assert problem.certify(best.coef, best.intercept + 3).holds
     with pytest.raises(ValueError, match="no intercept"):
         cc.Problem(X, Y, Logistic(), intercept=False).certify(np.zeros(3), 5.0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_certificate_allows_for_columns_about_to_join(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 2, 300)
+    powers, y = x[:, None] ** np.arange(1, 11), np.sin(6 * x) + rng.normal(0, 0.1, 300)
+    problem = cc.Problem(powers, y, Squared(), cc.Lasso(1e-9), standardize=True)
+    best = problem.solve()
+    for lam in 1.02e-9, 1.2e-9, 2e-9, 1e-8:
+        other = problem.with_penalty(cc.Lasso(lam)).solve()
+        excess = problem.objective(other.coef, other.intercept) / best.objective - 1
+        assert problem.certify(other.coef, other.intercept, tol=1e-30) > 0.5 * excess - 1e-10

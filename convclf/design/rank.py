@@ -69,7 +69,8 @@ def _precise_root(design: Design, shares: Array, gram: Array) -> Array:
         return (Block(block.dot(inverse)).gram(part),)
 
     values, vectors = np.linalg.eigh(design.reduce(work, shares, width=len(gram))[0])
-    return (vectors * np.sqrt(np.maximum(values, 0.0))).T @ rough
+    # The root of an eigenvalue that is only rounding would pass for a real difference.
+    return (vectors * np.sqrt(np.where(values > 2e-14, values, 0.0))).T @ rough
 
 
 def _admit_in_order(chunks: Iterator[Array], height: int, most: int, rounding: Array) -> Basis:

@@ -7,6 +7,7 @@ they also take class labels: PCR ignores them, and PLS follows the class indicat
 
 import copy
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np

@@ -29,6 +29,8 @@ class DualDescent(Solver):
         terms, scaling = problem.terms, problem.risk.design.scaling
         if not isinstance(problem.loss, MarginLoss | SquaredHinge):
             return "it takes only the Hinge, HardMargin and SquaredHinge losses"
+        if problem.loss.smooth and np.greater(*problem.risk.design.shape):
+            return "under SquaredHinge it stalls unless X has more columns than rows"
         if terms.other_powers or terms.kinked.any() or not terms.l2.any():
             return "it needs a Ridge penalty, and takes no other"
         if scaling is not None and scaling.mixed is not None:

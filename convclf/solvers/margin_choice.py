@@ -17,8 +17,7 @@ def favourite(problem: ScaledProblem) -> type[Solver] | None:
     side = min(n_rows, n_columns)
     # Hundreds of sweeps over the entries, against dozens of factorisations.
     sweeps_pay = side**3 > 250 * design.entries and (design.is_sparse or side > LARGEST_SYSTEM)
-    suits_newton = problem.loss.smooth and n_rows > n_columns
-    if sweeps_pay and not suits_newton and DualDescent().refusal(problem) is None:
+    if sweeps_pay and DualDescent().refusal(problem) is None:
         return DualDescent
     if problem.loss.smooth:
         return None
