@@ -23,7 +23,7 @@ def row(workload, race, ours, peer, peak) -> str:
         f"{ours.seconds:.3g}",
         peer.name + ("" if peer.error <= EQUAL_ACCURACY else " (less accurate)"),
         f"{peer.seconds:.3g}",
-        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 1 else 2}f}x",
+        f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 3 else 2}f}x",
         f"{round(workload.target, 2):g}x" + ("" if ratio >= workload.target else " **missed**"),
         *(f"{result.error:.0e}" if result.error else "0" for result in (ours, peer)),
         f"{peak / 1e6:.0f} MB{share}",

@@ -71,18 +71,23 @@ class Block:
         return self._one_gram(weights) if weights.ndim == 1 else self._grams(weights)
 
     def _grams(self, weights: Array) -> Array:
-        if weights.shape[1] < 6 or sparse.issparse(self.values):
+        """Here the weights may be negative."""
+        if (weights[0] == weights[-1]).all() and (weights == weights[0]).all():
+            return np.multiply.outer(self._one_gram(np.ones(len(weights))), weights[0])
+        if sparse.issparse(self.values) or (weights.shape[1] < 6 and weights.min() >= 0):
             return np.stack([self._one_gram(column) for column in weights.T], axis=-1)
-        # Each product of two columns is formed once, and meets all the weights in one call.
-        columns = np.ascontiguousarray(self.values.T)
-        grams, products = (
-            np.empty((len(columns), len(columns), weights.shape[1])),
-            np.empty_like(columns),
-        )
+        # Each product of two columns is formed once, and a batch of them meets all the weights.
+        columns, weights = np.ascontiguousarray(self.values.T), np.ascontiguousarray(weights)
+        size, upper, filled = len(columns), [], 0
+        products = np.empty((size + 100, len(weights)))
         for j, column in enumerate(columns):
-            grams[j, j:] = grams[j:, j] = (
-                np.multiply(columns[j:], column, out=products[j:]) @ weights
-            )
+            np.multiply(columns[j:], column, out=products[filled : filled + size - j])
+            filled += size - j
+            if filled >= 100 or j == size - 1:
+                upper.append(products[:filled] @ weights)
+                filled = 0
+        grams, (first, second) = np.empty((size, size, weights.shape[1])), np.triu_indices(size)
+        grams[first, second] = grams[second, first] = np.concatenate(upper)
         return grams
 
     def _one_gram(self, weights: Array) -> Array:

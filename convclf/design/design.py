@@ -59,7 +59,7 @@ class Design:
     def _slices(self, width: int) -> list[slice]:
         n_rows, n_columns = self.shape
         # A wide pass returns a width-square matrix, which only a tall enough block repays.
-        fewest = max(FEWEST_ROWS, min(3 * width, n_rows // 16))
+        fewest = max(FEWEST_ROWS, min(8 * width, n_rows // 16))
         width = max(width, self.entries // n_rows, n_columns if self._rewrites_blocks else 1)
         # Each block returns a column's worth of results, which must not outweigh its own rows.
         entries = max(BLOCK_ENTRIES, 16 * n_columns)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import Block
-from ..risks import OrdinalRisk, RowRisk, ScalarRisk
+from ..risks import OrdinalRisk, RowRisk
 from ..threads import map_shares
 
 CHUNK_ENTRIES = 60_000
@@ -81,9 +81,6 @@ def _leverage_correction(
 def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power: float) -> Meat:
     """The mean outer product of the rows' pulls; `power` is 0 for HC0, 1/2 for HC2, 1 for HC3."""
 
-    def scalar_work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
-        return (block.gram(shares * risk._differentiate(block, params, target, offset).slope ** 2),)
-
     def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array, list[Array]]:
         local = risk._differentiate(block, params, target, offset)
         reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
@@ -94,13 +91,28 @@ def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power:
             )
         return Block(pulls).gram(shares), list(alone)
 
+    if not (power or risk.n_cuts):
+        return Meat(whitener.T @ _gradient_products(risk, params) @ whitener)
     by_row = risk.target, risk.shares, risk.offset
-    if isinstance(risk, ScalarRisk) and not power:
-        width = 1 if risk.design.is_sparse else risk.size
-        return Meat(
-            whitener.T @ risk.design.reduce(scalar_work, *by_row, width=width)[0] @ whitener
-        )
     return Meat(*risk.design.reduce(work, *by_row, width=risk.size * (risk.n_scores + 1)))
+
+
+def _gradient_products(risk: RowRisk, params: Array) -> Array:
+    """The mean outer product of the rows' gradients: a Gram matrix for each pair of scores."""
+    first, second = np.triu_indices(risk.n_scores)
+
+    def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
+        slopes = risk._differentiate(block, params, target, offset).slope.T
+        weights = shares * (slopes**2 if slopes.ndim == 1 else slopes[first] * slopes[second])
+        return (block.gram(weights.T),)
+
+    n_columns = risk.design.shape[1]
+    width = 2 * len(first) - 2 + (1 if risk.design.is_sparse else n_columns)
+    (grams,) = risk.design.reduce(work, risk.target, risk.shares, risk.offset, width=width)
+    by_pair = grams.reshape(n_columns, n_columns, -1).transpose(2, 0, 1)
+    products = np.empty((n_columns, risk.n_scores) * 2)
+    products[:, first, :, second] = products[:, second, :, first] = by_pair
+    return products.reshape(risk.size, risk.size)
 
 
 def cluster_meat(risk: RowRisk, params: Array, whitener: Array, clusters: Array) -> Meat:

@@ -71,9 +71,12 @@ class Risk:
         """One pass over the rows. The Hessian may be present even if it was not asked for."""
         point = self._latest
         is_current = point is not None and point.params.tobytes() == params.tobytes()
-        by_pass = hessian and not self.loss.quadratic
+        is_known = self.loss.quadratic and (self.n_scores > 1 or "gram" in vars(self))
+        by_pass = hessian and not is_known
         if point is None or not is_current or (by_pass and point.hessian is None):
             point = self._evaluate(params.copy(), by_pass)
+            if by_pass and self.loss.quadratic:
+                vars(self)["gram"] = point.hessian
         if hessian and self.loss.quadratic and point.hessian is None:
             copies = self.gram if self.n_scores == 1 else np.kron(self.gram, np.eye(self.n_scores))
             point = point._replace(hessian=copies)

@@ -38,9 +38,8 @@ class RowRisk(Risk):
 
         width = self.n_scores
         if hessian:
-            width = max(
-                width * (width + 1) // 2, 1 if self.design.is_sparse else self.design.shape[1]
-            )
+            n_pairs = width * (width + 1) // 2
+            width = 2 * n_pairs - 2 + (1 if self.design.is_sparse else self.design.shape[1])
         by_row = self.target, self.shares, self.offset
         return Point(params, *self.design.reduce(work, *by_row, width=width))
 

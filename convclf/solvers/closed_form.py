@@ -31,6 +31,7 @@ class ClosedForm(Solver):
         risk, terms = problem.risk, problem.terms
         ridge = terms.l2[:: risk.n_scores]
         if len(ridge) <= max(risk.design.shape[0], 100):
+            risk.evaluate(problem.start, hessian=risk.n_scores == 1)  # both in one pass
             factor = cholesky(add_diagonal(risk.gram, ridge))
             solve: Callable[[Array], Array] = lambda right: solve_factored(factor, right)  # noqa: E731
         else:
