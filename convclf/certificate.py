@@ -100,7 +100,7 @@ def _decreases(
         if terms.group is not None:
             matrix += terms.group_hessian(params, moving)(np.eye(count))
         step[moving] = solve_semidefinite(add_diagonal(matrix, damping), -own)
-        estimate = -residual @ step / 2
+        estimate = -float(residual @ step) / 2
         typical = floor.trace() / count
         smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
         if smallest < 1e-11 * typical:

@@ -93,7 +93,7 @@ class Block:
     def _one_gram(self, weights: Array) -> Array:
         if weights[0] == weights[-1] and (weights == weights[0]).all():
             return weights[0] * (self.values.T @ self.values)
-        rooted = self.values * np.sqrt(weights)[:, None]
+        rooted = np.einsum("ij,i->ij", self.values, np.sqrt(weights))  # quicker than broadcasting
         return rooted.T @ rooted  # one operand twice selects BLAS's symmetric update
 
     def squares(self, weights: Array) -> Array:

@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from ..arrays import Array, smallest_eigenvalue
 from ..design import Block
+from ..losses import Logistic
 from .base import HessianProduct, Point, Risk
 from .rows import ScalarRisk
 
@@ -46,53 +47,58 @@ class FirthRisk(Risk):
         hessian = self.hessian(params)
         return HessianProduct(hessian.dot, hessian.diagonal())
 
+    def _weights(
+        self, block: Block, params: Array, shares: Array, offset: Any
+    ) -> tuple[Array, ...]:
+        """Each row's expected information, f^2 / (F (1 - F)), and two derivatives of its log."""
+        loss, scores = self.loss, block.dot(params) + (0.0 if offset is None else offset)
+        ones = np.ones(len(scores))
+        up, down = loss.derivatives(ones, scores), loss.derivatives(-ones, scores)
+        slope = 2 * loss.density_slope(scores) + up.slope + down.slope
+        bend = 2 * loss.density_curvature(scores) + up.curvature + down.curvature
+        return -shares * up.slope * down.slope, slope, bend
+
     def _evaluate(self, params: Array, hessian: bool) -> Point:
-        plain, loss, full = self.plain, self.loss, np.zeros(self.plain.size)
+        plain, full = self.plain, np.zeros(self.plain.size)
         full[self.live] = params
-        scores = plain.scores(full)
-        own, other = (loss.derivatives(sign * self.target, scores) for sign in (1, -1))
-        # A row's expected information is f^2 / (F (1 - F)), the product of its two possible slopes.
-        weights = -self.shares * own.slope * other.slope
-        log_weight_slope = 2 * loss.density_slope(scores) + own.slope + other.slope
-        information = plain.design.gram(weights)
+
+        def over_rows(work: Any, width: int = plain.size) -> list[Any]:
+            def with_weights(block: Block, shares: Array, offset: Any) -> Any:
+                return work(block, *self._weights(block, full, shares, offset))
+
+            return plain.design.reduce(with_weights, self.shares, self.offset, width=width)
+
+        information = matrix = plain.hessian(full)
+        _, value, gradient, _ = plain.evaluate(full)
+        if not isinstance(self.loss, Logistic):  # only its observed information is the expected
+            (information,) = over_rows(lambda block, weights, *_: (block.gram(weights),))
         factor, failed = lapack.dpotrf(information)
         if failed:
             return Point(params, np.inf, np.full(len(params), np.nan), np.eye(len(params)))
         inverse = lapack.dtrtri(factor)[0]
 
-        def squared_lengths(block: Block) -> Array:
+        def pull(block: Block, weights: Array, slope: Array, bend: Array) -> tuple[Any, ...]:
             whitened = block.dot(inverse)
-            return np.einsum("ij,ij->i", whitened, whitened)
+            leverages = weights * np.einsum("ij,ij->i", whitened, whitened)
+            # With the leverages held fixed, this is each row's curvature in the penalty.
+            added = np.maximum(-leverages * bend, 0.0)
+            hessian = block.gram(added) if leverages.max() > 0.05 else 0.0
+            return block.transpose_dot(leverages * slope), hessian, leverages.max() > 0.3
 
-        leverages = weights * plain.design.map(squared_lengths, width=plain.size) / self.count
-        value = self.shares @ own.value - np.log(factor.diagonal()).sum() / self.count
-        slopes = self.shares * own.slope - leverages * log_weight_slope / 2
-        # With the leverages held fixed, a row's curvature in the penalty is -(log weight)'' / 2.
-        # The exact Hessian is no larger, and costs a factor of p more.
-        bend = own.curvature + other.curvature + 2 * loss.density_curvature(scores)
-        curvatures = self.shares * own.curvature - leverages * bend / 2
-        is_close = np.abs(curvatures - weights).sum() < 0.01 * weights.sum()
-        is_close = is_close and (leverages < 0.05 * self.shares).all()
-        matrix: Any = information if is_close else plain.design.gram(np.maximum(curvatures, 0.0))
-        if not is_close and len(weights) * plain.size**3 <= 3e8:
-            exact = matrix + self._leverage_hessian(weights, log_weight_slope, inverse)
-            matrix = exact if smallest_eigenvalue(exact) > 0 else matrix
-        gradient = plain.design.transpose_dot(slopes)
-        return Point(params, value, gradient[self.live], matrix[self.live][:, self.live])
-
-    def _leverage_hessian(self, weights: Array, log_weight_slope: Array, inverse: Array) -> Array:
-        """What the leverages' own movement adds: Z'A (P * P - diag(P)) A Z / (2 N), where P is
-        the hat matrix and A holds the slopes of the log weights.
-        """
-
-        def work(block: Block, roots: Array, slopes: Array) -> tuple[Array, Array]:
-            whitened, pulled = (
-                block.dot(inverse) * roots[:, None],
-                block.toarray() * slopes[:, None],
-            )
-            pairs = (whitened[:, :, None] * whitened[:, None, :]).reshape(len(roots), -1)
+        def shift(block: Block, weights: Array, slope: Array, _: Array) -> tuple[Array, Array]:
+            """The parts of Z'A (P * P - diag(P)) A Z, for the hat matrix P and the slopes A."""
+            whitened = block.dot(inverse) * np.sqrt(weights)[:, None]
+            pairs = (whitened[:, :, None] * whitened[:, None, :]).reshape(len(weights), -1)
+            pulled = block.toarray() * slope[:, None]
             return pairs.T @ pulled, Block(pulled).gram(np.sum(whitened**2, axis=1))
 
-        by_row = np.sqrt(weights), log_weight_slope
-        moments, own = self.plain.design.reduce(work, *by_row, width=len(inverse) ** 2)
-        return (moments.T @ moments - own) / (2 * self.count)
+        slopes, added, has_high_leverage = over_rows(pull)
+        matrix = matrix + added / (2 * self.count)
+        if has_high_leverage and len(self.shares) * plain.size**3 <= 3e8:
+            # The leverages' own movement lowers the Hessian, and costs a factor of p more.
+            moments, own = over_rows(shift, plain.size**2)
+            exact = matrix + (moments.T @ moments - own) / (2 * self.count)
+            matrix = exact if smallest_eigenvalue(exact) > 0 else matrix
+        value -= np.log(factor.diagonal()).sum() / self.count
+        gradient = gradient - slopes / (2 * self.count)
+        return Point(params, value, gradient[self.live], matrix[self.live][:, self.live])

@@ -70,7 +70,7 @@ def descend(
         if progress.exhausted or not np.isfinite(measure) or problem.has_run_away(objective):
             break
         is_slow = measure > (1e-2 * magnitude if is_exact else patience * previous)
-        is_last = ends_on_hessian and measure**2 <= precision * magnitude * previous < np.inf
+        is_last = ends_on_hessian and measure**2 <= 5 * precision * magnitude * previous < np.inf
         refresh = dense and (is_slow or is_last or not keeps_hessians or risk.loss.quadratic)
         if is_null_fit and problem.terms.is_smooth and not problem.conditions:
             # From the null fit Newton's step is least squares, and `measure` its R-squared. On

@@ -86,8 +86,8 @@ def _soft_margin(
     batch = int(1.6 * (n_columns * n_rows**2) ** (1 / 3)) + 200
     working, pooled, guess = np.ones(n_rows, dtype=bool), np.zeros(n_rows, dtype=bool), None
     if n_rows >= 3 * batch:
-        sample = risk.on_rows(_sample_of_both_classes(risk.target, batch))
-        guess = _soft_margin(sample, terms, Progress(0.0), ROUGH)[0]
+        sample = _sample_of_both_classes(risk.target, batch)
+        guess = _soft_margin(risk.on_rows(sample), terms, Progress(0.0), ROUGH)[0]
         shortfall = 1 - risk.target * risk.scores(guess)
         distance = np.abs(shortfall)
         working[np.argpartition(distance, batch)[batch:]] = False
