@@ -47,12 +47,12 @@ def write(new_row: str) -> None:
 
 def _chart(rows) -> None:
     rows = sorted(rows, key=lambda cells: float(cells[5][:-1]))
-    names, ratios = [cells[0] for cells in rows], [float(cells[5][:-1]) for cells in rows]
+    names = [f"{cells[0]}: {cells[5]}" for cells in rows]
+    ratios = [float(cells[5][:-1]) for cells in rows]
     colours = ["tab:orange" if "missed" in cells[6] else "tab:blue" for cells in rows]
     figure = Figure(figsize=(8, 1.2 + 0.17 * len(rows)), layout="constrained")
     ax = figure.subplots()
-    bars = ax.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
-    ax.bar_label(bars, [cells[5] for cells in rows], fontsize=7, padding=2)
+    ax.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
     ax.plot([float(cells[6].split("x")[0]) for cells in rows], names, "k|", label="target")
     ax.set(xscale="log", xlabel="fastest peer's time / ours (orange misses its target)")
     ax.set(xlim=(min(*ratios, 1) / 2.5, max(ratios) * 2.5), ylim=(-1, len(rows)))

@@ -105,7 +105,9 @@ def _decreases(
         smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
         if smallest < 1e-11 * typical:
             estimate = max(estimate, _hidden_decrease(risk, moving, residual, curvature, typical))
-        if smallest < 1e-6 * typical and joining is False and terms.l1[~moving].any():
+        # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
+        is_collinear = smallest < 1e-6 * typical and (risk.n_scores == 1 or risk.loss.quadratic)
+        if is_collinear and joining is False and terms.l1[~moving].any():
             # The step may pull more columns off zero, and among collinear ones that gains much.
             pull = np.abs(gradient + risk.hessian_product(params) @ step)
             near = ~moving & (terms.l1 > 0) & (pull > terms.l1) & (np.abs(gradient) <= terms.l1)
