@@ -56,3 +56,8 @@ def scale_rows(factors: Array, values: Array) -> Array:
 def typical_size(weights: Array) -> float:
     """The median of the positive weights, or 1 if there are none."""
     return float(np.median(weights[weights > 0])) if weights.any() else 1.0
+
+
+def reciprocal_or_zero(weights: Array) -> Array:
+    """1 / weights, with 0 for a weight of 0, which marks a parameter that has no penalty."""
+    return np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..arrays import Array
 from ..certificate import Iterate
 from ..conditions import BudgetLimit, CvxpyCode
@@ -63,3 +65,8 @@ def needs_smooth_terms(problem: ScaledProblem) -> str | None:
     if problem.terms.group is not None or problem.terms.kinked.any():
         return "the penalty has no second derivative at zero"
     return None if problem.terms.bounds is None else "it takes no Bounds"
+
+
+def first_length(params: Array, step: Array) -> float:
+    """Where a line search starts. If every probability has saturated, the step is absurdly long."""
+    return min(1.0, 30 * (1 + np.abs(params).max()) / (np.abs(step).max() + 1e-300))

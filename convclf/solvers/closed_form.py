@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal, cholesky, scale_rows, solve_factored
+from ..arrays import Array, add_diagonal, cholesky, reciprocal_or_zero, scale_rows, solve_factored
 from ..certificate import Iterate
 from ..risks import DiscriminantRisk, Risk
 from ..scaled import ScaledProblem
@@ -53,7 +53,7 @@ class ClosedForm(Solver):
 def _in_row_space(risk: Risk, ridge: Array) -> Callable[[Array], Array]:
     """Solves (A'A + diag(ridge)) x = g, where A is the design with its rows weighted."""
     design, free = risk.design, np.flatnonzero(ridge == 0)
-    softness = np.divide(1.0, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
+    softness = reciprocal_or_zero(ridge)
     roots = np.sqrt(risk.shares * (risk.inflation if isinstance(risk, DiscriminantRisk) else 1.0))
 
     def weigh(by_row: Array) -> Array:

@@ -14,7 +14,7 @@ from ..arrays import Array, add_diagonal
 from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms
-from .base import Progress
+from .base import Progress, first_length
 
 # (problem, point, curvature, relative accuracy) -> the model's minimiser
 ModelSolver = Callable[[ScaledProblem, Point, Curvature, float], Array]
@@ -129,9 +129,7 @@ def _line_search(
     step = goal - point.params
     slope = min(point.gradient @ step + problem.penalty(goal) - (objective - point.value), 0.0)
     rounding = 1e-13 * (abs(point.value) + problem.magnitude(objective))
-    # Where every probability has saturated there is no curvature, and the step is absurdly long.
-    reach = np.inf if problem.loss.quadratic else 30 * (1 + np.abs(point.params).max())
-    length = min(1.0, reach / (np.abs(step).max() + 1e-300))
+    length = 1.0 if problem.loss.quadratic else first_length(point.params, step)
     for _ in range(40 if persist else 1):
         params = goal if length == 1 else point.params + length * step
         trial = problem.risk.evaluate(params, hessian=hessian and length == 1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..arrays import Array, scale_rows
+from ..arrays import Array, reciprocal_or_zero, scale_rows
 from ..design import Design
 
 
@@ -11,7 +11,7 @@ class RowSpace:
 
     def __init__(self, wide: Design, ridge: Array) -> None:
         self.wide, self.free = wide, np.flatnonzero(ridge == 0)
-        self.softness = np.divide(1.0, ridge, out=np.zeros(len(ridge)), where=ridge > 0)
+        self.softness = reciprocal_or_zero(ridge)
         values, vectors = np.linalg.eigh(wide.kernel(self.softness))
         kept, n_rows = values > 1e-14 * values[-1], len(values)
         basis = vectors[:, kept] * np.sqrt(n_rows)

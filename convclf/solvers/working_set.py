@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, reciprocal_or_zero
 from ..certificate import CHEAP_HESSIAN
 from ..design import Block
 from ..design.held import HeldColumns
 from ..scaled import ScaledProblem
 from ..terms import Terms
-from .base import Progress
+from .base import Progress, first_length
 from .frozen_weights import PairWeights, RowWeights
 from .kept_models import GramModel, SparseModel
 
@@ -59,7 +59,7 @@ class Thresholds:
 
     def __init__(self, terms: Terms) -> None:
         self.always = terms.l1 == 0
-        self.inverse = np.divide(1.0, terms.l1, out=np.zeros(terms.size), where=~self.always)
+        self.inverse = reciprocal_or_zero(terms.l1)
         self.open = None if terms.bounds is None else (terms.bounds[0] < 0, terms.bounds[1] > 0)
 
     def __call__(self, gradient: Array) -> Array:
@@ -223,8 +223,7 @@ class WorkingSet:
     ) -> tuple[Evaluation, float] | None:
         step = goal - point.params
         slope = point.gradient @ step + self._penalty(goal, lam) - (objective - point.value)
-        # Where every probability has saturated, the step is absurdly long.
-        length = min(1.0, 30 * (1 + np.abs(point.params).max()) / (np.abs(step).max() + 1e-300))
+        length = first_length(point.params, step)
         for _ in range(20):
             trial = self.evaluate(goal if length == 1 else point.params + length * step)
             value = trial.value + self._penalty(trial.params, lam)
