@@ -116,7 +116,7 @@ def test_certify_judges_the_model_not_its_parametrisation():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_certificate_allows_for_columns_about_to_join(seed):
+def test_a_certificate_covers_the_excess_on_raw_powers(seed):
     rng = np.random.default_rng(seed)
     x = rng.uniform(1, 2, 300)
     powers, y = x[:, None] ** np.arange(1, 11), np.sin(6 * x) + rng.normal(0, 0.1, 300)
