@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint check-wheel check-git check-lowest test-lowest benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/perfect_separation.py
@@ -13,6 +13,13 @@ lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Each installs the package afresh outside the checkout; .ci/install says what it checks.
+check-wheel check-git check-lowest: check-%: .venv/installed
+	.ci/install $*
+
+test-lowest: .venv/installed
+	.ci/install suite $(ARGS)
 
 # The two variables pin OpenBLAS to an older kernel, which would slow every contender.
 benchmark: .venv/installed
