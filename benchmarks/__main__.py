@@ -1,10 +1,13 @@
-"""Race convclf against its peers, and print a Markdown table."""
+"""Race convclf against its peers, and print a Markdown table.
+
+A second table, which the word `auto` selects, races solver="auto" against each of our solvers.
+"""
 
 import argparse
 import importlib
 import pkgutil
 
-from . import report, workloads
+from . import dispatch, report, workloads
 from .data import MissingInput
 from .harness import WORKLOADS, run_race
 
@@ -18,7 +21,7 @@ def main() -> None:
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies simulated rows")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--quick", action="store_true", help="the main rows, at a tenth the size")
-    parser.add_argument("--all-peers", action="store_true", help="also list the slower peers")
+    parser.add_argument("--all-peers", action="store_true", help="run and list the slower peers")
     parser.add_argument("--write", action="store_true", help="put the rows in docs/performance.md")
     options = parser.parse_args()
     words, scale = (QUICK, 0.1) if options.quick else (options.words, options.scale)
@@ -26,13 +29,16 @@ def main() -> None:
         parser.error("the manual's table is at full size")
     for module in pkgutil.iter_modules(workloads.__path__):
         importlib.import_module(f"{workloads.__name__}.{module.name}")
-    print(report.HEADER)
-    for each in WORKLOADS:
-        if words and not any(word in each.name for word in words):
-            continue
+    chosen = [each for each in WORKLOADS if not words or any(word in each.name for word in words)]
+    if chosen:
+        print(report.HEADER)
+    elif "auto" not in words:
+        parser.error(f"no workload's name has any of {words}")
+    winners = report.last_winners()
+    for each in chosen:
         try:
             race = each.build(scale, options.seed)
-            ours, peers, peak = run_race(race)
+            ours, peers, peak = run_race(race, winners.get(each.name, ""), options.all_peers)
         except MissingInput as missing:
             print(f"| {each.name} | skipped: {missing} |", flush=True)
             continue
@@ -40,6 +46,8 @@ def main() -> None:
         print(*rows[: None if options.all_peers else 1], sep="\n", flush=True)
         if options.write:
             report.write(rows[0])
+    if not words or "auto" in words:
+        dispatch.print_table(scale, options.seed)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from .data import MissingInput
-from .harness import Timed
+from .harness import Repeated, Timed
+
+# A call this short is repeated inside R, where its first run also pays for loading code.
+SHORT = 0.3
 
 
 def run_r(call: str, answer: str, *, setup: str = "", **arrays) -> Timed:
@@ -25,9 +28,12 @@ def run_r(call: str, answer: str, *, setup: str = "", **arrays) -> Timed:
                 lines.append(f"dim({variable}) <- c{values.shape}")
         lines += [
             setup,
-            f"started <- Sys.time(); fit <- {call}",
-            "seconds <- as.numeric(Sys.time() - started, units = 'secs')",
-            f"writeBin(c(seconds, as.numeric({answer})), 'answer')",
+            "seconds <- c()",
+            f"while (length(seconds) < 3 && all(seconds < {SHORT})) {{",
+            f"  started <- Sys.time(); fit <- {call}",
+            "  seconds <- c(seconds, as.numeric(Sys.time() - started, units = 'secs'))",
+            "}",
+            f"writeBin(c(length(seconds), min(seconds), as.numeric({answer})), 'answer')",
         ]
         (folder / "peer.R").write_text("\n".join(lines))
         done = subprocess.run(["Rscript", "peer.R"], cwd=folder, capture_output=True, text=True)
@@ -36,4 +42,4 @@ def run_r(call: str, answer: str, *, setup: str = "", **arrays) -> Timed:
         if done.returncode:
             raise RuntimeError(done.stderr)
         output = np.fromfile(folder / "answer")
-    return Timed(output[1:], output[0])
+    return (Repeated if output[0] == 3 else Timed)(output[2:], output[1])

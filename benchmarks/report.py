@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from .harness import EQUAL_ACCURACY, WORKLOADS
 
 PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
+LESS_ACCURATE = " (less accurate)"
 HEADER = (
     "| workload | shape | ours, s | fastest peer | its time, s | ratio | target | our error "
     "| its error | our memory |\n" + "|---" * 10 + "|"
@@ -21,7 +22,7 @@ def row(workload, race, ours, peer, peak) -> str:
         workload.name,
         race.shape,
         f"{ours.seconds:.3g}",
-        peer.name + ("" if peer.error <= EQUAL_ACCURACY else " (less accurate)"),
+        peer.name + ("" if peer.error <= EQUAL_ACCURACY else LESS_ACCURATE),
         f"{peer.seconds:.3g}",
         f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 3 else 2}f}x",
         f"{round(workload.target, 2):g}x" + ("" if ratio >= workload.target else " **missed**"),
@@ -35,10 +36,21 @@ def _cells(line: str) -> list[str]:
     return line.strip("| ").split(" | ")
 
 
+def _read_page() -> tuple[str, list[str], str]:
+    before, table, after = re.split(r"<!-- /?table -->\n", PAGE.read_text())
+    return before, table.splitlines()[2:], after
+
+
+def last_winners() -> dict[str, str]:
+    """The fastest peer of each workload in the published table."""
+    rows = map(_cells, _read_page()[1])
+    return {cells[0]: cells[3].removesuffix(LESS_ACCURATE) for cells in rows}
+
+
 def write(new_row: str) -> None:
     """Replace that workload's row, so that a long run can be stopped and taken up again."""
-    before, table, after = re.split(r"<!-- /?table -->\n", PAGE.read_text())
-    known = {_cells(line)[0]: line for line in [*table.splitlines()[2:], new_row]}
+    before, old_rows, after = _read_page()
+    known = {_cells(line)[0]: line for line in [*old_rows, new_row]}
     rows = [known[each.name] for each in WORKLOADS if each.name in known]
     table = "\n".join([HEADER, *rows])
     PAGE.write_text(f"{before}<!-- table -->\n{table}\n<!-- /table -->\n{after}")
