@@ -1,7 +1,5 @@
 """Newton's equations: by Cholesky where the Hessian is formed, or else conjugate gradients."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from ..arrays import Array, add_diagonal, solve_semidefinite, submatrix
@@ -10,17 +8,9 @@ from ..terms import Terms
 
 
 def newton_step(
-    curvature: Curvature,
-    terms: Terms,
-    params: Array,
-    gradient: Array,
-    accuracy: float,
-    precondition: Callable[[Array], Array] | None = None,
+    curvature: Curvature, terms: Terms, params: Array, gradient: Array, accuracy: float
 ) -> tuple[Array, float]:
-    """The step on the parameters where `terms` is smooth, and twice the gain that it promises.
-
-    `precondition` applies an approximate inverse of the whole Hessian, for conjugate gradients.
-    """
+    """The step on the parameters where `terms` is smooth, and twice the gain that it promises."""
     free = terms.is_smooth_at(params)
     residual, extra = (
         terms.residual(params, gradient)[free],
@@ -48,8 +38,5 @@ def newton_step(
         # Scaling the system, not preconditioning it, makes the stopping rule free of units too.
         root = diagonal**-0.5
         system = LinearOperator((len(root),) * 2, lambda v: root * times(root * v), dtype=float)
-        inverse = precondition and LinearOperator(
-            system.shape, lambda v: precondition(v / root) / root, dtype=float
-        )
-        step[free] = root * cg(system, -root * residual, rtol=accuracy, maxiter=1000, M=inverse)[0]
+        step[free] = root * cg(system, -root * residual, rtol=accuracy, maxiter=1000)[0]
     return step, -float(residual @ step[free])

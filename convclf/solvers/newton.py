@@ -1,19 +1,28 @@
-"""Damped Newton-Raphson, for a smooth loss with a smooth penalty."""
+"""Damped Newton-Raphson, for a smooth loss with a smooth penalty.
 
-from collections.abc import Callable
+A wide ridge is solved in its row space. Where a Hessian costs many gradients, a quasi-Newton method
+goes ahead, and often leaves nothing to do.
+"""
+
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal, cholesky, solve_factored, solve_semidefinite
+from ..arrays import Array, add_diagonal, solve_semidefinite
 from ..certificate import Iterate, assess
-from ..risks import Curvature, HessianProduct, Point, RowRisk, VectorRisk
+from ..risks import Curvature, Point, RowRisk, VectorRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss, needs_smooth_terms
-from .descent import descend
+from .descent import descend, precision_for
+from .hessians import hessian_price, sample_problem
 from .linear_systems import newton_step
+from .quasi_newton import approach, can_approach
 from .row_space import RowSpace
+
+# In steps on gradients alone; and the number that Newton's method would form.
+DEAR_HESSIAN, HESSIANS_A_FIT = 12, 3
 
 
 class Newton(Solver):
@@ -29,44 +38,47 @@ class Newton(Solver):
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         risk, (n_rows, n_columns) = problem.risk, problem.risk.design.shape
         is_wide = n_columns > max(2 * n_rows, 200)
+        dense = risk.size <= (1000 if problem.terms.penalised.any() else 3000) and not is_wide
         is_ridge = set(problem.terms.powers) == {2.0} and isinstance(risk, RowRisk)
         # Factorising the rows' kernel must cost less than the passes that it saves.
         if start is None and is_wide and is_ridge and n_rows**3 < 100 * risk.pass_cost:
             start = _in_row_space(problem, progress)
             if assess(problem, Iterate(start), 1e-5 * progress.tolerance).certificate.holds:
                 return Iterate(start)
-        dense = risk.size <= (1000 if problem.terms.penalised.any() else 3000) and not is_wide
+        # A limit on iterations is one on Newton's own steps, which go much further.
+        if progress.max_iter is None and can_approach(problem):
+            start, is_finished = _go_ahead(problem, start, progress, dense)
+            if is_finished:
+                return Iterate(start)
         return Iterate(descend(problem, start, _minimise_model, progress, dense=dense))
+
+
+def _go_ahead(
+    problem: ScaledProblem, start: Array | None, progress: Progress, dense: bool
+) -> tuple[Any, bool]:
+    """A start from gradients alone where Hessians are dear, and whether it is the answer."""
+    risk, first = problem.risk, problem.start if start is None else start
+    precision = precision_for(problem, progress.tolerance, dense=dense)
+    if not dense:
+        return approach(problem, first, progress, precision, np.inf)
+    if risk.loss.quadratic or (price := hessian_price(risk)) < DEAR_HESSIAN:
+        return start, False
+    if risk.sample is None:
+        return approach(problem, first, progress, precision, HESSIANS_A_FIT * price)
+    if start is not None:
+        return start, False
+    rough, enough = sample_problem(problem)
+    return approach(rough, first, Progress(0.0), enough, HESSIANS_A_FIT * price)[0], False
 
 
 def _minimise_model(
     problem: ScaledProblem, point: Point, curvature: Curvature, accuracy: float
 ) -> Array:
-    if isinstance(curvature, np.ndarray) and not problem.terms.powers:
-        return point.params - solve_semidefinite(curvature, point.gradient)
-    risk, precondition = problem.risk, None
-    is_narrow = risk.design.shape[1] <= min(1000, risk.design.shape[0] // 2)
-    if isinstance(curvature, HessianProduct) and isinstance(risk, VectorRisk) and is_narrow:
-        precondition = _by_score(risk, curvature.diagonal(), problem.terms.l2)
-    step, _ = newton_step(
-        curvature, problem.terms, point.params, point.gradient, accuracy, precondition
-    )
-    return point.params + step
-
-
-def _by_score(risk: VectorRisk, diagonal: Array, ridge: Array) -> Callable[[Array], Array]:
-    """Each score's block of the Hessian, taken for the columns' correlations at its own scale."""
-    roots, ridges = (each.reshape(-1, risk.n_scores).T for each in (np.sqrt(diagonal), ridge))
-    factors = [
-        cholesky(add_diagonal(risk.gram * np.outer(root, root), own))
-        for root, own in zip(roots, ridges, strict=True)
-    ]
-
-    def solve(vector: Array) -> Array:
-        by_score = vector.reshape(-1, risk.n_scores).T
-        return np.stack(list(map(solve_factored, factors, by_score)), axis=1).ravel()
-
-    return solve
+    terms, params = problem.terms, point.params
+    if isinstance(curvature, np.ndarray) and not terms.other_powers:
+        matrix = add_diagonal(curvature, terms.l2) if terms.powers else curvature
+        return params - solve_semidefinite(matrix, point.gradient + terms.l2 * params)
+    return params + newton_step(curvature, terms, params, point.gradient, accuracy)[0]
 
 
 def _in_row_space(problem: ScaledProblem, progress: Progress) -> Array:

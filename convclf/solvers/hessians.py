@@ -1,0 +1,153 @@
+"""Where Newton's method gets its curvature, and when it pays for a new one.
+
+Rows are reached only through the risk's `evaluate`, `hessian_product` and `sample`.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..arrays import Array, add_diagonal
+from ..risks import Curvature, Point, Risk
+from ..scaled import ScaledProblem
+from ..terms import Terms
+
+
+def hessian_price(risk: Risk) -> float:
+    """About how many steps on gradients alone take as long as a Hessian and its factor.
+
+    The unit of both is the time that a gradient spends on one entry of a dense X.
+    """
+    design, n_scores = risk.design, risk.n_scores
+    n_rows, n_pairs = design.shape[0], n_scores * (n_scores + 1) / 2
+    # Loops over scattered entries gain nothing from BLAS.
+    read, multiply = (2.0, 1.5) if design.is_sparse else (1.0, 0.045)
+    step = 2e5 + 12 * n_rows * n_scores + read * design.entries * (3 + n_scores) / 4
+    grams = design.entries * (2.5 + multiply * n_pairs * design.entries / n_rows)
+    return (grams + 0.02 * risk.size**3) / step
+
+
+def sample_problem(problem: ScaledProblem) -> tuple[ScaledProblem, float]:
+    """The problem on the risk's sample of rows, and the precision that its fit deserves."""
+    sample, ridge = _ridged_sample(problem.risk)
+    terms = problem.terms + Terms(sample.size, {2.0: np.full(sample.size, ridge)})
+    # Its sampling error is about size / rows, and there is no use in going far below that.
+    return replace(problem, risk=sample, terms=terms), sample.size * ridge
+
+
+def _ridged_sample(risk: Risk) -> tuple[Risk, float]:
+    """A fraction of one row's weight keeps its fit finite if it misses a rare dummy or class."""
+    assert risk.sample is not None
+    return risk.sample[0], 0.01 / risk.sample[0].design.shape[0]
+
+
+class FreshHessians:
+    """The exact Hessian at every point, which is best where it costs little.
+
+    `curvature` belongs to the latest point, and `is_exact` says whether it is the true one there.
+    """
+
+    curvature: Curvature
+    is_exact = True
+
+    def __init__(self, problem: ScaledProblem, precision: float) -> None:
+        self.problem, self.precision = problem, precision
+
+    def begin(self, params: Array) -> Point:
+        point = self.problem.risk.evaluate(params, hessian=True)
+        self.move(point, point)
+        return point
+
+    def accuracy(self, previous: float) -> float:
+        """For the next model, after a step of relative measure `previous`: Newton's own error."""
+        return min(0.1, previous**0.25)
+
+    def is_precise(self, measure: float) -> bool:
+        return measure <= self.precision
+
+    def wants_hessian(self, measure: float, previous: float) -> bool:
+        """Whether to form one at the end of this step, in the same pass as the gradient."""
+        return True
+
+    def move(self, earlier: Point, later: Point) -> None:
+        self.curvature = self.problem.risk.hessian(later.params)
+
+
+class KeptHessians(FreshHessians):
+    """A dear Hessian is mended by BFGS for as long as it gives fast progress.
+
+    On tall data the first is that of a sample of the rows.
+    """
+
+    def __init__(self, problem: ScaledProblem, precision: float) -> None:
+        super().__init__(problem, precision)
+        # A new Hessian is followed by a few steps of its own.
+        self.patience = 1.5 * hessian_price(problem.risk) + 4
+        # An unpenalised fit needs its last Hessian for standard errors.
+        self.ends_on_hessian = not problem.terms.penalised.any()
+        self.is_tall = problem.risk.sample is not None
+
+    def begin(self, params: Array) -> Point:
+        point = self.problem.risk.evaluate(params, hessian=not self.is_tall)
+        self.is_exact = point.hessian is not None
+        if point.hessian is not None:
+            self.curvature = point.hessian
+        else:
+            sample, ridge = _ridged_sample(self.problem.risk)
+            self.curvature = add_diagonal(sample.hessian(params), ridge)
+        return point
+
+    def is_precise(self, measure: float) -> bool:
+        """One more digit is not worth a second last Hessian."""
+        return measure <= self.precision * (10 if self.ends_on_hessian and self.is_exact else 1)
+
+    def wants_hessian(self, measure: float, previous: float) -> bool:
+        rate = measure / previous  # 0 at first
+        is_last = measure * (measure if self.is_exact else rate or 1.0) <= 5 * self.precision
+        # Even far from the optimum, the step after an exact one gains much for its cost.
+        is_slow = not self.is_exact and measure * min(rate, 1.0) ** self.patience > self.precision
+        return is_slow or (self.ends_on_hessian and is_last)
+
+    def move(self, earlier: Point, later: Point) -> None:
+        self.is_exact = later.hessian is not None
+        if later.hessian is not None:
+            self.curvature = later.hessian
+            return
+        step, change = later.params - earlier.params, later.gradient - earlier.gradient
+        predicted = self.curvature @ step
+        found, expected = step @ change, step @ predicted
+        if found > 1e-6 * expected > 0:
+            both = np.array([change, predicted])
+            self.curvature = np.asarray(self.curvature) + (both.T / [found, -expected]) @ both
+
+
+class HessianProducts(FreshHessians):
+    """For a Hessian too large to form. Each digit of a model's minimiser then costs passes."""
+
+    latest_accuracy = 1.0
+
+    def begin(self, params: Array) -> Point:
+        self.curvature = self.problem.risk.hessian_product(params)
+        return self.problem.risk.evaluate(params)
+
+    def accuracy(self, previous: float) -> float:
+        expected = previous * max(self.latest_accuracy**2, previous)
+        needed = 0.3 * np.sqrt(self.precision / (expected + 1e-300))
+        self.latest_accuracy = min(0.3, max(previous**0.25, needed))
+        return self.latest_accuracy
+
+    def wants_hessian(self, measure: float, previous: float) -> bool:
+        return False
+
+    def move(self, earlier: Point, later: Point) -> None:
+        self.curvature = self.problem.risk.hessian_product(later.params)
+
+
+def choose_hessians(problem: ScaledProblem, precision: float, dense: bool) -> FreshHessians:
+    risk = problem.risk
+    if not dense:
+        return HessianProducts(problem, precision)
+    is_dear = risk.pass_cost * risk.size > 1e7 or risk.sample is not None
+    return (KeptHessians if is_dear and not risk.loss.quadratic else FreshHessians)(
+        problem, precision
+    )
