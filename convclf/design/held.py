@@ -13,6 +13,7 @@ from .design import Design
 
 # Below this many entries a pass is over before a second thread could help.
 SERIAL_ENTRIES = 1_000_000
+CACHED_ENTRIES = 40_000
 FEW_COLUMNS, COPIED_SHARE = 64, 0.3
 
 
@@ -103,11 +104,16 @@ class HeldColumns:
         """Of the sorted columns `chosen`."""
         if self.design.scaling is not None or self._block is None:
             return self.design.columns(chosen).gram(weights)
-        if len(chosen) == self.design.shape[1]:
-            return self._block.gram(weights)
-        rooted = self.design.values.T[chosen]
-        rooted *= np.sqrt(weights)
-        return rooted @ rooted.T
+        columns, roots = self.design.values.T, np.sqrt(weights)
+        gram, count = (
+            np.zeros((len(chosen),) * 2),
+            max(CACHED_ENTRIES // len(chosen), 4 * len(chosen)),
+        )
+        for first in range(0, len(weights), count):
+            rooted = columns[chosen, first : first + count]
+            rooted *= roots[first : first + count]
+            gram += rooted @ rooted.T
+        return gram
 
     def rows(self, rows: Array, chosen: Array) -> Array:
         """A few rows of the sorted columns `chosen`, dense and stored by row."""

@@ -149,11 +149,10 @@ class ActiveSet:
         self.order = np.argsort(-np.abs(params))
         self.count = int(np.count_nonzero(params))
         first = self.order[: self.count]
+        # In this order at most two squares exist beside the Hessian, and one of them is smaller.
+        corner = cholesky(hessian.take(first, 0).take(first, 1)) if self.count else 0.0
         self.factor = np.zeros(hessian.shape)
-        if self.count:
-            self.factor[: self.count, : self.count] = cholesky(
-                hessian.take(first, 0).take(first, 1)
-            )
+        self.factor[: self.count, : self.count] = corner
 
     @property
     def is_blurred(self) -> bool:

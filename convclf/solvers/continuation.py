@@ -112,7 +112,7 @@ class Continuation:
     def _screen(self, lam: float) -> WorkingSet:
         risk, last = self.problem.risk, self.recent[-1]
         chosen = self.thresholds.always | self.missed
-        for station in self.recent[-2:]:
+        for station in self.recent:
             chosen |= station.params != 0
         for positions, params in self.again.values():
             chosen[positions[params != 0]] = True
@@ -129,14 +129,14 @@ class Continuation:
             params = np.zeros(self.problem.risk.size)
             params[used] = values
             yield k, working.solve(self.stops[k][0], working.evaluate(params[positions]), tolerance)
-        recent = self.recent[-2:]
+        recent = self.recent
         if not working.is_whole:
             recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in recent]
         for k in window:
             lam, is_wanted = self.stops[k]
             point = working.evaluate(working.predict(recent, lam))
             fit = working.solve(lam, point, tolerance if is_wanted else STEPPING_TOLERANCE)
-            recent = [recent[-1], Station(lam, fit.point.params, fit.point.gradient)]
+            recent = [*recent[-2:], Station(lam, fit.point.params, fit.point.gradient)]
             yield k, fit
 
     def _verify(
@@ -144,7 +144,6 @@ class Continuation:
     ) -> Iterator[tuple[int, Solved]]:
         risk, positions = self.problem.risk, working.positions
         self.again, self.missed[:] = {}, False
-        self.recent = [self.recent[-1]] if window else self.recent
         gradients = _gradients(risk, [fit.point.slopes for fit in fits.values()])
         for (k, fit), gradient in zip(fits.items(), gradients, strict=True):
             (lam, is_wanted), urgency = self.stops[k], self.thresholds(gradient)
@@ -153,10 +152,10 @@ class Continuation:
                 self.missed[_most_urgent(urgency, lam, len(positions) + 200)] = True
                 if is_wanted:
                     self.again[k] = positions, fit.point.params
-            if k in window[-2:]:
+            if k in window[-3:]:
                 params = np.zeros(risk.size)
                 params[positions] = fit.point.params
-                self.recent.append(Station(lam, params, gradient.copy()))
+                self.recent = [*self.recent[-2:], Station(lam, params, gradient.copy())]
             if k not in self.again:
                 yield k, fit
         if self.again and not window:  # nothing leaves the set, so the repairs must end

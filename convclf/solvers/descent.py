@@ -52,7 +52,8 @@ def descend(
         magnitude, curvature = problem.magnitude(objective), hessians.curvature
         goal = minimise_model(problem, point, curvature, hessians.accuracy(previous))
         step = goal - point.params
-        measure = step @ (curvature @ step + problem.terms.l2 * step) / magnitude
+        # Among collinear columns rounding can make this negative while much is still to gain.
+        measure = abs(step @ (curvature @ step + problem.terms.l2 * step)) / magnitude
         same_zeros = problem.terms.is_smooth or ((goal == 0) == (point.params == 0)).all()
         is_rounding = hessians.is_exact and previous / 2 < measure < 1e-11
         if (hessians.is_precise(measure) and same_zeros) or is_rounding:

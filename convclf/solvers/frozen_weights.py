@@ -26,15 +26,14 @@ class RowWeights:
     def __init__(self, shares: Array, curvature: Array, neglect: float) -> None:
         weights = shares * curvature
         # Rows that are fitted almost perfectly add nothing, yet would drag the floor down.
-        used = weights > 1e-4 * neglect * weights.sum() / len(weights)
+        used = weights > 1e-2 * neglect * weights.sum() / len(weights)
         self.weights = weights * used
-        self.used: Any = slice(None) if used.all() else np.flatnonzero(used)
-        self.inverse = 1 / curvature[self.used]
+        self.shares = shares * used / self.weights.sum()
+        self.inverse = np.divide(1.0, curvature, out=np.full(len(used), np.nan), where=used)
 
     def drift(self, curvature: Array) -> tuple[float, float]:
         """The least and the mean ratio of the weights at another point to these."""
-        ratios, weights = curvature[self.used] * self.inverse, self.weights[self.used]
-        return ratios.min(initial=1.0), ratios @ weights / weights.sum()
+        return np.fmin.reduce(curvature * self.inverse, initial=1.0), curvature @ self.shares
 
     def hessian(self, held: HeldColumns, entries: Array) -> tuple[Array, Array, float]:
         """`entries` in the order used, their Hessian, and the multiplications that it took."""

@@ -1,11 +1,13 @@
 """Proximal Newton for one lambda after another on a fixed set of columns.
 
-Each lambda starts from a secant prediction, and keeps the last one's model for as long as the
+Each lambda starts from an extrapolation, and keeps the last one's model for as long as the
 extra steps cost less than a new model would. Only parameters that are non-zero, or nearly pulled
 off zero, enter a model. The loop ends on the problem's certificate, not on a small step.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,9 +18,10 @@ from ..design import Block
 from ..design.held import HeldColumns
 from ..scaled import ScaledProblem
 from ..terms import Terms
-from .base import Progress, first_length
+from .base import Progress
 from .frozen_weights import PairWeights, RowWeights
 from .kept_models import GramModel, SparseModel
+from .line_search import backtrack
 
 MOST_STEPS = 100
 LARGEST_GRAM = 3000
@@ -71,11 +74,28 @@ class Thresholds:
 
 
 def extrapolate(recent: Sequence[Station], lam: float) -> Station:
-    """Along the line through the first and the last station, but not absurdly far."""
-    early, late = recent[0], recent[-1]
+    """Along the line through the last two stations, but not absurdly far."""
+    early, late = recent[-2:][0], recent[-1]
     length = min((late.lam - lam) / (early.lam - late.lam), 3.0) if early.lam > late.lam else 0.0
     params = late.params + length * (late.params - early.params)
     return Station(lam, params, late.gradient + length * (late.gradient - early.gradient))
+
+
+def _guesses(recent: Sequence[Station], lam: float) -> Iterator[Station]:
+    """The parabola in log lambda through three stations, if it need not reach far; then the line.
+
+    Along the parabola the gradient matches the parameters to second order, even across kinks.
+    """
+    if len(recent) == 3:
+        a, b, c = (math.log(station.lam / lam + 1e-300) for station in recent)
+        if a > b > c > 0 and b * c < 2 * (a - b) * (a - c):
+            first, second = b * c / ((a - b) * (a - c)), a * c / ((b - a) * (b - c))
+            weights, (_, params, gradients) = (
+                (first, second, 1 - first - second),
+                zip(*recent, strict=True),
+            )
+            yield Station(lam, np.dot(weights, params), np.dot(weights, gradients))
+    yield extrapolate(recent, lam)
 
 
 class WorkingSet:
@@ -162,16 +182,18 @@ class WorkingSet:
         return promised * stretch**2, goal
 
     def predict(self, recent: Sequence[Station], lam: float) -> Array:
-        """A secant misses the parameters that join or leave, which the model then finds."""
-        guess, last = extrapolate(recent, lam), recent[-1].params
-        crossed = (guess.params * last <= 0) & ~self.thresholds.always
-        if self.model is None or (self.outside @ np.abs(guess.params)):
-            return self.terms.clip(np.where(crossed, 0.0, guess.params))
-        return self._step(guess._replace(params=self.terms.clip(guess.params)), lam, 0.0)[1]
+        """A guess misses the parameters that join or leave, which the model then finds."""
+        # A multinomial's coefficients come and go too often for a parabola.
+        for guess in _guesses(recent if self.problem.risk.n_scores == 1 else recent[-2:], lam):
+            if self.model is not None and not self.outside @ np.abs(guess.params):
+                clipped = Station(lam, self.terms.clip(guess.params), guess.gradient)
+                return self._step(clipped, lam, 0.0)[1]
+        crossed = (guess.params * recent[-1].params <= 0) & ~self.thresholds.always
+        return self.terms.clip(np.where(crossed, 0.0, guess.params))
 
     def solve(self, lam: float, point: Evaluation, tolerance: float) -> Solved:
-        objective = point.value + self._penalty(point.params, lam)
-        previous, is_fresh = np.inf, False
+        penalty = partial(self._penalty, lam=lam)
+        objective, previous, is_fresh = point.value + penalty(point.params), np.inf, False
         self.neglect = min(3 * self.neglect + 1e-18, MOST_NEGLECT)
         for _ in range(MOST_STEPS):
             if not (is_fresh or self._can_keep(point, lam)):
@@ -195,7 +217,7 @@ class WorkingSet:
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
                 is_slow = floor == 0 or (remaining - 2) * self.step_cost > self.model.cost
                 self.spent += np.inf if is_slow else self.step_cost
-            found = self._search(point, objective, goal, lam)
+            found = backtrack(self.evaluate, penalty, point, objective, goal, tries=20)
             if found is None and is_fresh and self.neglect < 1e-15:
                 break
             if found is None or found[0].params is not goal:
@@ -204,7 +226,7 @@ class WorkingSet:
                 self.neglect *= 1e-3 if is_fresh else 1.0
             point, objective = found or (point, objective)
             previous, is_fresh = promised, False
-            self.progress.record(point.value + self._penalty(point.params, 1.0))
+            self.progress.record(point.value + (objective - point.value) / lam)
         raise Stalled
 
     def _can_keep(self, point: Evaluation, lam: float) -> bool:
@@ -217,17 +239,3 @@ class WorkingSet:
             return True
         pulled = (self.thresholds(point.gradient) > lam) | (point.params != 0)
         return not self.outside @ pulled
-
-    def _search(
-        self, point: Evaluation, objective: float, goal: Array, lam: float
-    ) -> tuple[Evaluation, float] | None:
-        step = goal - point.params
-        slope = point.gradient @ step + self._penalty(goal, lam) - (objective - point.value)
-        length = first_length(point.params, step)
-        for _ in range(20):
-            trial = self.evaluate(goal if length == 1 else point.params + length * step)
-            value = trial.value + self._penalty(trial.params, lam)
-            if value <= objective * (1 + 1e-13) + 1e-4 * length * min(slope, 0.0):
-                return trial, value
-            length *= 0.4
-        return None
