@@ -12,7 +12,8 @@ from .data import MissingInput
 from .harness import WORKLOADS, run_race
 
 QUICK = "logit, tall", "logit, small", "bridge", "hard margin", "soft margin, C", "separation check"
-QUICK += "LDA", "QDA", "probit", "multinomial, 10", "Firth", "HC1", "path, tall", "predict_proba"
+QUICK += "LDA", "QDA", "probit", "multinomial, 10", "Firth", "HC1", "path, tall"
+QUICK += "predict_proba, one", "predict_proba, many"
 
 
 def main() -> None:
