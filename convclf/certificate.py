@@ -10,10 +10,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from .arrays import Array, add_diagonal, smallest_eigenvalue, solve_semidefinite
-from .design import independent_columns
+from .conditions import CvxpyCode
+from .faint_curvature import gain_along_collinear, gain_past_outliers
+from .losses import Squared, SquaredHinge
 from .losses.margins import MarginLoss
 from .risks import Risk, ScalarRisk
 from .scaled import ScaledProblem
@@ -79,18 +80,21 @@ def diagonal_decrease(residual: Array, curvature: Array, radius: float) -> float
 
 def _decreases(
     risk: Risk, terms: Terms, params: Array, gradient: Array, residual: Array, joining: Any = False
-) -> Iterator[float]:
-    """Estimates of the gain that remains, each dearer and tighter than the last."""
+) -> Iterator[tuple[float, Array | None]]:
+    """Estimates of the gain that remains, each dearer and tighter than the last.
+
+    Newton's step comes with any that an outlier's curvature may have made too small.
+    """
     radius, curvature = 1 + np.abs(params).max(), terms.curvature(params, gradient)
     moving = terms.is_smooth_at(params) | (residual != 0) | joining
     count, is_smooth = moving.sum(), risk.loss.smooth
     # A Hessian is formed for all the scores of a column, however few of them move.
     side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
     if not is_smooth or not residual.any() or not side:
-        yield diagonal_decrease(residual, curvature, radius)
+        yield diagonal_decrease(residual, curvature, radius), None
     elif side > CHEAP_HESSIAN:
         diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
-        yield diagonal_decrease(residual, diagonal + curvature, radius)
+        yield diagonal_decrease(residual, diagonal + curvature, radius), None
     if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
         return
     step = np.zeros(len(params))
@@ -104,7 +108,9 @@ def _decreases(
         typical = floor.trace() / count
         smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
         if smallest < 1e-11 * typical:
-            estimate = max(estimate, _hidden_decrease(risk, moving, residual, curvature, typical))
+            estimate = max(
+                estimate, gain_along_collinear(risk, moving, residual, curvature, typical)
+            )
         # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
         is_collinear = smallest < 1e-6 * typical and (risk.n_scores == 1 or risk.loss.quadratic)
         if is_collinear and joining is False and terms.l1[~moving].any():
@@ -112,31 +118,12 @@ def _decreases(
             pull = np.abs(gradient + risk.hessian_product(params) @ step)
             near = ~moving & (terms.l1 > 0) & (pull > terms.l1) & (np.abs(gradient) <= terms.l1)
             if near.any():
-                estimate = min(_decreases(risk, terms, params, gradient, residual, near))
-        yield estimate
-
-
-def _hidden_decrease(
-    risk: Risk, moving: Array, residual: Array, curvature: Array, typical: float
-) -> float:
-    """The gain along nearly collinear columns, whose curvature a formed Hessian rounds away.
-
-    It takes the Hessian for `typical` times the Gram matrix, whose root is known to full precision.
-    """
-    columns = risk.columns_of(moving)
-    if not 1 < len(columns) <= 1000:
-        return 0.0
-    rounding = np.full(len(columns), 1e-14)
-    kept, mixing = independent_columns(risk.design.columns(columns), risk.shares, rounding, False)
-    if mixing is None:
-        return 0.0
-    root, total = np.sqrt(typical) * solve_triangular(mixing, np.eye(len(mixing))), 0.0
-    for positions in risk.positions(columns[kept])[risk.n_cuts :].reshape(len(root), -1).T:
-        if len(live := positions[moving[positions]]):
-            stacked = np.vstack([root[:, moving[positions]], np.diag(np.sqrt(curvature[live]))])
-            half = solve_triangular(np.linalg.qr(stacked, mode="r"), residual[live], trans="T")
-            total += half @ half / 2
-    return total
+                estimates = _decreases(risk, terms, params, gradient, residual, near)
+                estimate = min(each for each, _ in estimates)
+        is_doubtful = risk.loss.is_likelihood and smallest < 1e-3 * typical
+        # Only a step this long can move a row's score far enough to change its curvature.
+        is_doubtful = is_doubtful and step @ step > 1e-4 * risk.shares.min()
+        yield estimate, step if is_doubtful else None
 
 
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
@@ -164,6 +151,9 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
     else:
         _, value, gradient, _ = risk.evaluate(params)
         gap, violation, magnitude = 0.0, 0.0, problem.magnitude(value + penalty)
+    # A penalty on differences can be zero far from the origin, where it is known only to rounding.
+    coded = [c for c in problem.conditions if isinstance(c, CvxpyCode) and c.is_penalty]
+    magnitude = max([magnitude, *(condition.resolution(params) for condition in coded)])
 
     terms = problem.terms.linearised(params)
     violation = max(violation, np.abs(terms.clip(params) - params).max() / radius)
@@ -175,11 +165,14 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
             terms += account.terms
 
     residual = terms.residual(params, gradient)
-    for remaining in _decreases(risk, terms, params, gradient, residual):
+    for remaining, step in _decreases(risk, terms, params, gradient, residual):
         if gap + remaining <= tolerance * magnitude:
+            if step is not None:
+                remaining = max(remaining, gain_past_outliers(risk, terms, params, gradient, step))
             break
     gap += remaining
-    if not loss.smooth and not problem.conditions:
+    can_reach_zero = isinstance(loss, MarginLoss | SquaredHinge | Squared)
+    if can_reach_zero and all(condition.is_nonnegative for condition in coded):
         gap = min(gap, value + penalty)  # zero duals show that the optimum is at least 0
     pressure = None
     if problem.terms.bounds is not None:

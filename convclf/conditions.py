@@ -129,6 +129,18 @@ class CvxpyCode:
 
         return float(self.on(cp.Constant(point))[0].value) if self.is_penalty else 0.0
 
+    @property
+    def is_nonnegative(self) -> bool:
+        import cvxpy as cp
+
+        return self.on(cp.Variable(self.mapping.shape[1]))[0].is_nonneg()
+
+    def resolution(self, point: Array) -> float:
+        """A value that is as good as zero here: the penalty's rounding is 1e-10 of it."""
+        nudged = point * (1 + 1e-5 * np.cos(np.arange(len(point))))
+        change = abs(self.value(nudged) - self.value(point))
+        return change if np.isfinite(change) else 0.0
+
     def pose(self, point: Expression) -> Posed:
         import cvxpy as cp
 

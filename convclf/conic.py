@@ -27,10 +27,12 @@ def run_back_end(program: Any, back_end: str = "CLARABEL", **options: Any) -> st
     """Solve in place, and return the back end's status or the text of its failure."""
     import cvxpy as cp
 
+    options = TIGHT_OPTIONS.get(back_end, {}) | options
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")
         try:
-            program.solve(back_end, warm_start=False, **TIGHT_OPTIONS.get(back_end, {}) | options)
+            # The default way of compiling takes minutes on an ordered logit of 10,000 rows.
+            program.solve(back_end, warm_start=False, canon_backend="SCIPY", **options)
         except cp.SolverError as error:
             return str(error)
     return program.status

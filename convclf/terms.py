@@ -154,8 +154,9 @@ class Terms:
             size = np.abs(point)
             if q < 2:
                 # Curvature is infinite at zero, so take it where the penalty would stop the pull.
+                pull = np.maximum(np.abs(gradient) - self.l1, 0.0)
                 with np.errstate(over="ignore"):
-                    rest = (np.abs(gradient) / np.where(weights > 0, weights, 1.0)) ** (1 / (q - 1))
+                    rest = (pull / np.where(weights > 0, weights, 1.0)) ** (1 / (q - 1))
                 size = np.maximum(np.maximum(size, rest), 1e-100)
             total = total + (q - 1) * weights * size ** (q - 2)
         return total

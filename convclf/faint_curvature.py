@@ -1,0 +1,89 @@
+"""Curvature too faint to survive in a formed Hessian, and the gains that can hide there.
+
+A formed Hessian is rounded at 1e-16 of its largest entry. Its product with a direction is rounded
+at 1e-16 of that direction's own scores, so faint directions are measured again by products.
+"""
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular
+
+from .arrays import Array
+from .design import independent_columns
+from .risks import Risk
+from .terms import Terms
+
+MOST_PROBED = 300
+
+
+def hessian_root(risk: Risk, params: Array, mask: Array, other_curvature: Array) -> Array:
+    """R such that R'R is the Hessian of the parameters in `mask`, faint directions included.
+
+    No effort is spent on those in which the diagonal `other_curvature` will outweigh rounding.
+    """
+    *_, hessian = risk.hessian_floors(params, mask)
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessian))
+    graded, strength = np.diag(values), values + other_curvature @ vectors**2
+    if len(faint := np.flatnonzero(strength < 1e-12 * values[-1])):
+        product, direction = risk.hessian_product(params), np.zeros(len(params))
+        for k in faint:
+            direction[mask] = vectors[:, k]
+            graded[k:, k] = graded[k, k:] = (product @ direction)[mask] @ vectors[:, k:]
+    # Pivoting stops where only rounding is left, so a flat direction stays exactly flat.
+    factor, order, rank, _ = lapack.dpstrf(graded, tol=1e-29 * values[-1])
+    return np.triu(factor)[:rank] @ vectors.T[order - 1]
+
+
+def gain_past_outliers(
+    risk: Risk, terms: Terms, params: Array, gradient: Array, step: Array
+) -> float:
+    """A fall in a likelihood's Lagrangian that is found by looking, and so is never a false alarm.
+
+    A far outlier that is already fitted well lends the Hessian a curvature that vanishes a little
+    further on, and hides the other rows' pull until then. So go well past Newton's `step`.
+    """
+    moving, here = step != 0, risk.evaluate(params)
+    if not 0 < moving.sum() <= MOST_PROBED:
+        return 0.0
+    tilt, beyond = gradient - here.gradient, terms.clip(params + 60 * step)
+    if not np.isfinite(risk.evaluate(beyond).value):
+        return 0.0
+    gradient = risk.evaluate(beyond).gradient + tilt
+    curvature = terms.curvature(beyond, gradient)[moving]
+    root = hessian_root(risk, beyond, moving, curvature)
+    floor = 1e-28 * np.sum(root**2) + 1e-300
+    triangle = np.linalg.qr(np.vstack([root, np.diag(np.sqrt(curvature + floor))]), mode="r")
+    onward = np.zeros(len(params))
+    onward[moving] = lapack.dpotrs(triangle, -terms.residual(beyond, gradient)[moving])[0]
+    gains = [0.0]
+    for length in 1.0, 1e-1, 1e-2, 1e-4, 1e-6:
+        if not np.isfinite(trial := terms.clip(beyond + length * onward)).all():
+            break
+        there = risk.evaluate(trial)
+        gain = here.value - there.value + terms.value(params) - terms.value(trial)
+        # Huge parameters blur the scores, and a gain within that blur is none.
+        blur = 1e-15 * np.abs(trial).max() * (min(here.value, 1.0) + np.abs(tilt).max())
+        gains.append(gain - tilt @ (trial - params) - blur)
+    return float(np.nanmax(gains))
+
+
+def gain_along_collinear(
+    risk: Risk, moving: Array, residual: Array, curvature: Array, typical: float
+) -> float:
+    """The gain along nearly collinear columns, whose curvature a formed Hessian rounds away.
+
+    It takes the Hessian for `typical` times the Gram matrix, whose root is known to full precision.
+    """
+    columns = risk.columns_of(moving)
+    if not 1 < len(columns) <= 1000:
+        return 0.0
+    rounding = np.full(len(columns), 1e-14)
+    kept, mixing = independent_columns(risk.design.columns(columns), risk.shares, rounding, False)
+    if mixing is None:
+        return 0.0
+    root, total = np.sqrt(typical) * solve_triangular(mixing, np.eye(len(mixing))), 0.0
+    for positions in risk.positions(columns[kept])[risk.n_cuts :].reshape(len(root), -1).T:
+        if len(live := positions[moving[positions]]):
+            stacked = np.vstack([root[:, moving[positions]], np.diag(np.sqrt(curvature[live]))])
+            half = solve_triangular(np.linalg.qr(stacked, mode="r"), residual[live], trans="T")
+            total += half @ half / 2
+    return total

@@ -1,0 +1,138 @@
+"""Solve one case, and say what happened. A wrong outcome raises."""
+
+import time
+import warnings
+
+import numpy as np
+import pytest
+
+import convclf as cc
+from convclf.solvers.dispatch import adapt, every_solver
+
+from . import existence, rivals
+from .cases import LOSSES, TALL
+
+SLOWEST = 10.0  # seconds of processor time
+
+
+def choose_solver(case, problem):
+    if case.solver_choice is None:
+        return "auto"
+    scaled = problem.scaled
+    able = [s.name for s in every_solver() if adapt(s, scaled).refusal(scaled) is None]
+    if case.X.size > 600:  # only to keep the search quick
+        able = [name for name in able if not name.startswith("cvxpy")] or ["auto"]
+    # Two turns for each of our own solvers, and one for each back end.
+    able += [name for name in able if not name.startswith("cvxpy")]
+    return able[int(case.solver_choice * len(able))]
+
+
+def judge(case):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        warnings.simplefilter("error", RuntimeWarning)
+        problem = case.problem()
+        solver = choose_solver(case, problem)
+        result = _solve(problem, solver)
+        with np.errstate(all="ignore"):
+            if isinstance(result, cc.ConvergenceError) and solver.startswith("cvxpy"):
+                # Another package's precision is not ours to mend. It must not pass for an answer.
+                _check(case, problem, _solve(problem, "auto"))
+                return "a named back end fell short and said so; auto was right"
+            return _check(case, problem, result)
+
+
+def _solve(problem, solver):
+    started = time.process_time()
+    try:
+        result = problem.solve(solver)
+    except (cc.SeparationError, cc.NotSeparableError, cc.InfeasibleError) as error:
+        result = error
+    except cc.ConvergenceError as error:
+        error.add_note(f"solver={solver!r}")
+        result = error
+    assert time.process_time() - started < SLOWEST, f"solver={solver!r} is slow"
+    return result
+
+
+def _check(case, problem, result):
+    if isinstance(result, cc.ConvergenceError):
+        raise result
+    assert isinstance(result, cc.InfeasibleError) != case.limits.are_feasible, repr(result)
+    if isinstance(result, cc.InfeasibleError):
+        return "InfeasibleError, as built"
+    if isinstance(result, cc.NotSeparableError):
+        verdict = existence.is_separable(case)
+        assert not verdict, "the LP finds a plane"
+        return "NotSeparableError, " + ("beyond the LP" if verdict is None else "as the LP finds")
+    if isinstance(result, cc.SeparationError):
+        if case.loss == "discriminant":
+            return _check_endless_discriminant(case, result.separation)
+        return _check_separation(case, result.separation)
+    doubt = ""
+    if LOSSES[case.loss].is_likelihood and not case.is_firth:
+        strict = existence.strict_margins(case)
+        assert strict is None or not strict.any(), "the LP finds separation"
+        doubt = "; overlap beyond the LP" if strict is None else ""
+    return _check_answer(case, problem, result) + doubt
+
+
+def _check_separation(case, found):
+    assert LOSSES[case.loss].is_likelihood and not case.is_firth
+    rows = existence.inequalities(case, case.X)
+    direction = np.append(found.direction, found.intercept)
+    rounding = 1e-9 * (np.abs(rows) @ np.abs(direction)).max()
+    assert (rows @ direction >= -rounding).all(), "the direction harms a row"
+    if (strict := existence.strict_margins(case)) is None:
+        assert (rows @ direction)[found.rows].max(axis=1).min() > 0
+        return "SeparationError, beyond the LP; its direction holds"
+    assert strict.any(), "the LP finds no separation"
+    assert found.kind == ("complete" if strict.all() else "quasi-complete"), "the kind differs"
+    assert np.array_equal(found.rows, np.flatnonzero(strict.any(axis=1))), "the rows differ"
+    return "SeparationError, as the LP finds"
+
+
+def _check_endless_discriminant(case, found):
+    scores = case.X @ found.direction
+    within = sum(np.var(scores[case.y == k], axis=0) for k in range(3))
+    assert within.max() < 1e-4 * scores.var(axis=0).max(), "the direction varies within classes"
+    return "SeparationError, with a discriminant that is constant within classes"
+
+
+def _rounding(case, problem, coef, intercept):
+    """How far the objective moves when the scores' terms are rounded, as they are in any check."""
+    here = problem.objective(coef, intercept)
+    signs = np.random.default_rng(0).choice([-1, 1], (3, *coef.shape))
+    moved = [problem.objective(coef * (1 + 2e-15 * each), intercept) for each in signs]
+    floor = 1e-14 * (np.var(case.y) if case.loss == "squared" else 1.0)
+    return max(abs(value - here) for value in moved) + floor * (case.loss != "hard margin")
+
+
+def _check_answer(case, problem, solution):
+    coef, intercept = solution.coef, solution.intercept
+    assert solution.certificate.holds
+    breach = np.abs(rivals.made_feasible(case, coef) - coef).max()
+    assert breach <= 1e-7 * (1 + np.abs(coef).max()), "a constraint is broken"
+    ours = problem.objective(coef, intercept)
+    allowance = 2e-8 * abs(ours) + _rounding(case, problem, coef, intercept)
+    assert ours == pytest.approx(solution.objective, rel=1e-7, abs=allowance)
+    if solution.status == "local":
+        moves = np.random.default_rng(0).normal(0, 1e-3, (10, *coef.shape)) * coef
+        nearby = [rivals.made_feasible(case, coef + move) for move in [*moves, *-moves]]
+        best = min(problem.objective(each, intercept) for each in nearby)
+        assert ours <= best + 5 * allowance, "a point nearby is better"
+        return "a local minimum that no point nearby beats"
+    if "probit" in case.loss or ("logit" in case.loss and len(case.y) == TALL):
+        name, found = "SciPy", rivals.by_scipy(case)
+        loss = rivals.interval_loss(case, case.X @ coef, intercept)[0]
+        plain = problem.with_penalty(None).objective(coef, intercept)
+        assert plain == pytest.approx(loss, rel=1e-9, abs=allowance), "the likelihood differs"
+    else:
+        name, found = "cvxpy", rivals.by_cvxpy(case, problem)
+    theirs = np.nan if found is None else problem.objective(*found)
+    assert not ours > theirs + allowance, f"{name} reaches {theirs}, and {solution.solver} {ours}"
+    if not np.isfinite(theirs):
+        return f"optimal; {name} has no answer"
+    return f"optimal; {name} " + (
+        "agrees" if theirs < ours + 1e-5 * abs(ours) + 1e-8 else "is worse"
+    )
