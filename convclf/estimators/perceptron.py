@@ -7,11 +7,11 @@ exact separation check decides whether more passes can succeed.
 """
 
 import warnings
+from copy import deepcopy
 from itertools import combinations
 from typing import Any, NoReturn, Self
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ..arrays import Array
@@ -25,7 +25,7 @@ from ..solvers.separation import find_separation
 from ..threads import serial_blas
 from .class_moments import labels_of
 from .margins import MarginModel
-from .perceptron_passes import make_passes
+from .perceptron_passes import make_passes, update_rule
 
 DEFAULT_ENTRIES = 2_000_000_000  # read by all the passes together, unless max_passes is given
 MOST_CHECKED_COLUMNS = 1000
@@ -92,7 +92,8 @@ class Perceptron(MarginModel):
         reports, moved = [], np.zeros(len(codes), dtype=bool)
         for pair in pairs:
             rows = np.flatnonzero((codes == pair[0]) | (codes == pair[1]))
-            search = _Search(self, data, rows, 2.0 * (codes[rows] == pair[1]) - 1, random)
+            # Each pair gets the same draws, because the order of pairs comes from the labels.
+            search = _Search(self, data, rows, 2.0 * (codes[rows] == pair[1]) - 1, deepcopy(random))
             with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
                 reports.append(search.run(start))
             moved[rows[search.updates > 0]] = True
@@ -152,9 +153,11 @@ class _Search:
         self.most_passes = int(model.max_passes or max(DEFAULT_ENTRIES // self.cost, 1000))
         self.passes, self.shuffle, self.in_order = 0, model.shuffle, np.arange(len(rows))
         width = data.columns.count
-        self.center, self.precision = np.zeros(width), np.ones(width)
+        self.rule = update_rule(self.values, np.zeros(width), np.ones(width))
+        # What steers the search must not depend on whether the same rows are sparse or dense.
+        self.size = len(rows) * (20 + min(width, 100))
         # Small data can afford to score every plane that a pass visits.
-        self.n_pockets = int(np.clip(5_000_000 // max(self.cost, 10 * width), 8, len(rows)))
+        self.n_pockets = int(np.clip(5_000_000 // max(self.size, 10 * width), 8, len(rows)))
         self.candidates: list[Array] = []
 
     def run(self, start: Array) -> dict[str, Any]:
@@ -167,7 +170,7 @@ class _Search:
             self.data.vet()
         separable = converged or self._is_separable()
         while separable and not converged and self.passes < self.most_passes:
-            converged = self._make_passes(max(10_000_000 // self.cost, 1)) == 0
+            converged = self._make_passes(max(10_000_000 // self.size, 1)) == 0
         plane = self.plane if converged else self._best_plane()
         margins = self.signs * (self.design.dot(plane[:-1]) + plane[-1])
         if not np.isfinite(margins).all():
@@ -186,8 +189,8 @@ class _Search:
     def _make_passes(self, count: int) -> int:
         count, n_rows = min(count, self.most_passes - self.passes), len(self.signs)
         order = self.random.permutation(n_rows) if self.shuffle else self.in_order
-        pockets = np.tile(self.plane, (self.n_pockets, 1))
-        rule = self.center, self.precision, float(self.model.learning_rate), count
+        pockets = self.plane[None].repeat(self.n_pockets, axis=0)
+        rule = *self.rule, float(self.model.learning_rate), count
         state = self.plane, pockets, self.updates
         made, mistakes = make_passes(
             self.values, self.signs, self.weights, order, *rule, *state, steps=count * self.cost
@@ -202,7 +205,7 @@ class _Search:
         return mistakes
 
     def _pass_until_stalled(self) -> bool:
-        patience = np.clip(1_000_000 // self.cost, 5, 100)
+        patience = np.clip(1_000_000 // self.size, 5, 100)
         fewest, record = np.inf, self.passes
         while self.passes < min(record + patience, self.most_passes):
             if (mistakes := self._make_passes(1)) == 0:
@@ -214,13 +217,8 @@ class _Search:
         return False
 
     def _standardise(self) -> None:
-        mean, deviation = self.data.moments
-        center = mean
-        if sparse.issparse(self.values):  # only a column without gaps can be centred in passing
-            stored = np.bincount(self.values.indices, minlength=len(mean))
-            center = np.where(stored == len(self.signs), mean, 0.0)
-        scale = np.hypot(deviation, mean - center)
-        self.center, self.precision = center, np.where(scale > 0, scale, np.inf) ** -2.0
+        center, scale = self.data.moments
+        self.rule = update_rule(self.values, center, scale)
         if self.passes:
             # Only a plane's direction matters, and a long one would take too many steps to turn.
             coef, intercept = self.plane[:-1], self.plane[-1]
@@ -238,10 +236,15 @@ class _Search:
         visited = np.vstack([*self.candidates, self.plane])
         # On noisy rows each visited plane is off the mark, and their average is often far better.
         planes = np.vstack([visited[len(visited) // 2 :].mean(axis=0), visited])
+        # A pocket that was never filled repeats a plane, which needs scoring only at its last turn.
+        keys = np.einsum("ij,j->i", planes[::-1], np.sin(np.arange(1, len(self.plane) + 1)))
+        planes = planes[np.sort(len(planes) - 1 - np.unique(keys, return_index=True)[1])]
 
         def work(block: Block, signs: Array, weights: Array) -> tuple[Array]:
-            scores = block.dot(planes[:, :-1].T) + planes[:, -1]
-            return (weights @ (signs[:, None] * scores <= 0),)
+            margins = block.dot(planes[:, :-1].T)
+            margins += planes[:, -1]
+            margins *= signs[:, None]
+            return (weights @ np.less_equal(margins, 0, out=margins),)
 
         (errors,) = self.design.reduce(work, self.signs, self.weights, width=len(planes))
         return planes[len(planes) - 1 - errors[::-1].argmin()]

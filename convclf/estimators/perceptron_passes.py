@@ -2,7 +2,12 @@
 
 The plane is always held in the user's units. An update is the one that the plain rule would make
 on the columns `(x - center) / scale`, mapped back, so X is neither copied nor changed.
+
+Centring a sparse row would fill its gaps. But that part of every update has one direction, `drift`,
+so only its multiple is kept, and it is taken off the plane at the end.
 """
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +25,9 @@ def _make_passes(
     order: Array,
     center: Array,
     precision: Array,
+    drift: Array,
+    row_drifts: Array,
+    center_drift: float,
     rate: float,
     most_passes: int,
     plane: Array,
@@ -30,12 +38,13 @@ def _make_passes(
 
     Sparse rows come as CSR, with the data as the only row of `values`. Each of `pockets` gets the
     plane that went longest without a mistake, of those given up in its stretch of `order`.
+    `row_drifts` and `center_drift` are the products of `drift` with the sparse rows and the centre.
     """
     is_sparse, last = len(starts) > 0, len(plane) - 1
     longest = np.full(len(pockets), -1)
-    whole, run, mistakes = last // 4 * 4, 0, 0
-    for number in range(most_passes):
-        mistakes = 0
+    whole, run, passes, mistakes, owed = last // 4 * 4, 0, 0, 1, 0.0
+    while mistakes and passes < most_passes:
+        passes, mistakes = passes + 1, 0
         for place in range(len(order)):
             # Unsigned indices need no test for wrapping, and a view of the row would be refcounted.
             i = line = np.uint64(order[place])
@@ -45,6 +54,7 @@ def _make_passes(
                 line, begin, end = np.uint64(0), starts[i], starts[order[place] + 1]
                 for k in range(begin, end):
                     first += plane[np.uint64(indices[np.uint64(k)])] * values[0, np.uint64(k)]
+                second = -owed * row_drifts[i]
             else:
                 for k in range(0, whole, 4):
                     first += plane[np.uint64(k)] * values[i, np.uint64(k)]
@@ -63,16 +73,17 @@ def _make_passes(
             if run > longest[slot]:
                 longest[slot] = run
                 for j in range(len(plane)):
-                    pockets[slot, j] = plane[j]
-            copies = weights[i]
+                    pockets[slot, j] = plane[j] - owed * drift[j]
+            copies, row_drift = weights[i], row_drifts[i] if is_sparse else 0.0
             if copies > 1:  # only the copies that are still misclassified in their turn
-                gain = 1.0
+                gain = 1.0 + center_drift - 2 * row_drift
                 for k in range(begin, end):
                     column = np.uint64(indices[k] if is_sparse else k)
                     centred = values[line, np.uint64(k)] - center[column]
                     gain += centred * centred * precision[column]
                 copies = min(copies, np.floor(shortfall / (rate * gain)) + 1)
-            step, moved = rate * copies * signs[i], 0.0
+            step = rate * copies * signs[i]
+            moved, owed = step * (row_drift - center_drift), owed + step
             for k in range(begin, end):
                 column = np.uint64(indices[k] if is_sparse else k)
                 change = step * (values[line, np.uint64(k)] - center[column]) * precision[column]
@@ -82,12 +93,23 @@ def _make_passes(
             updates[i] += copies
             mistakes += 1
             run = 0
-        if mistakes == 0:
-            return number + 1, 0
-    return most_passes, mistakes
+    for j in range(last):
+        plane[j] -= owed * drift[j]
+    return passes, mistakes
 
 
 _passes = Kernel(_make_passes)
+
+
+def update_rule(values: Matrix, mean: Array, deviation: Array) -> tuple[Any, ...]:
+    """The kernel's arguments from `center` to `center_drift`, to standardise by these moments."""
+    precision = np.where(deviation > 0, deviation, np.inf) ** -2.0
+    if not sparse.issparse(values):
+        return mean, precision, np.zeros(len(mean) + 1), np.zeros(0), 0.0
+    # A column without gaps may be far from the origin, and keeps its digits if centred in passing.
+    is_full = np.bincount(values.indices, minlength=len(mean)) == values.shape[0]
+    drift = ~is_full * mean * precision
+    return is_full * mean, precision, np.append(drift, 0.0), values @ drift, float(mean @ drift)
 
 
 def make_passes(values: Matrix, *arguments: object, steps: float) -> tuple[int, int]:
