@@ -17,13 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
-from ..design import Design
+from ..design import Design, Scaling
 from ..losses import Loss
 from ..observations import Observations
-from ..responses import Response, as_rows, read_labels, read_numbers
+from ..responses import Response, as_rows, has_two_classes, read_labels, read_numbers
 from ..threads import serial_blas
 from .base import Estimator, Regressor
-from .directions import Spread
+from .directions import Spread, check_entries
 
 MOST_GUESSED_CLASSES = 50
 KINDS = "auto", "numeric", "classes"
@@ -55,9 +55,10 @@ class _AnyResponse(Loss):
 
 def _could_be_classes(numbers: Array, weights: Array) -> bool:
     """Two values need no guess, since their indicators give the same directions as they do."""
-    if numbers.ndim > 1 or (numbers != np.rint(numbers)).any():
+    if numbers.ndim > 1 or has_two_classes(numbers) or (numbers != np.rint(numbers)).any():
         return False
-    return 2 < len(pd.unique(numbers)) <= min(MOST_GUESSED_CLASSES, weights.sum() / 2)
+    # A hash table would be sized for the rows, and take several times the memory of this sort.
+    return len(np.unique(numbers)) <= min(MOST_GUESSED_CLASSES, weights.sum() / 2)
 
 
 class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regressor, Estimator):
@@ -70,6 +71,8 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
     n_components_: int
     explained_variance_ratio_: Array
     mean_: Array
+    _scaling: Scaling
+    _regression: tuple[Array, Array, Array]
 
     def __init__(
         self, n_components: int = 2, *, standardize: bool = True, missing: str = "raise"
@@ -104,6 +107,8 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
         y_scale = np.where(is_flat | (not self.standardize), 1.0, y_scale)
         response *= ~is_flat / y_scale
         if classes is not None and not reader.is_optional:
+            size, what = len(target) * len(classes), f"the indicators of {len(classes):,} classes"
+            check_entries(size, data, what, "Merge classes, or use LDA's transform")
             indicators = (np.eye(len(classes)) - data.class_weights / data.weights.sum())[codes]
             response = np.hstack([response, indicators])
         with serial_blas():
@@ -112,25 +117,15 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
             scores = spread.times(regressed)
             slopes = scores.T @ spread.response[:, :n_numbers] / np.sum(scores**2, axis=0)[:, None]
             explained = spread.explained(scores if shown is regressed else spread.times(shown))
-        self._store(
-            data.columns,
-            _scaling=spread.scaling,
-            _regression=(spread.in_user_units(regressed), slopes * y_scale, y_mean),
-            n_dropped_=data.n_dropped,
-            mean_=data.moments.mean,
-            components_=spread.in_user_units(shown),
-            explained_variance_ratio_=explained,
-        )
-        return self._cut(self.n_components)
-
-    def _cut(self, count: int) -> Self:
-        self.components_ = self.components_[:count]
-        self.explained_variance_ratio_ = self.explained_variance_ratio_[:count]
-        self.n_components_ = self._n_features_out = len(self.components_)
-        directions, slopes, y_mean = self._regression
-        if np.size(y_mean):
-            self.coef_ = (slopes[:count].T @ directions[:count]).reshape(*np.shape(y_mean), -1)
-            self.intercept_ = y_mean - self.coef_ @ self.mean_
+        fitted = {
+            "_scaling": spread.scaling,
+            "_regression": (spread.in_user_units(regressed), slopes * y_scale, y_mean),
+            "n_dropped_": data.n_dropped,
+            "mean_": data.moments.mean,
+            "components_": spread.in_user_units(shown),
+            "explained_variance_ratio_": explained,
+        }
+        self._store(data.columns, **fitted | _leading(fitted, self.n_components))
         return self
 
     def truncated(self, n_components: int) -> Self:
@@ -138,8 +133,8 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
         check_is_fitted(self)
         _check_count(n_components, self.n_components, "that were fitted")
         other = copy.copy(self)
-        other.n_components = n_components
-        return other._cut(n_components)
+        other.__dict__.update(_leading(self.__dict__, n_components), n_components=n_components)
+        return other
 
     def _centred_times(self, values: Any, coef: Array) -> Array:
         """(values - mean_) @ coef.T, without the cancellation that a far origin would cause."""
@@ -158,6 +153,17 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
                 f"To classify, use make_pipeline({type(self).__name__}(...), Logit())."
             )
         return self._centred_times(values, self.coef_) + self._regression[2]
+
+
+def _leading(fitted: dict[str, Any], count: int) -> dict[str, Any]:
+    """The fitted attributes that depend on the number of components, for the first `count`."""
+    cut = {name: fitted[name][:count] for name in ("components_", "explained_variance_ratio_")}
+    cut["n_components_"] = cut["_n_features_out"] = len(cut["components_"])
+    directions, slopes, y_mean = fitted["_regression"]
+    if np.size(y_mean):
+        cut["coef_"] = (slopes[:count].T @ directions[:count]).reshape(*np.shape(y_mean), -1)
+        cut["intercept_"] = y_mean - cut["coef_"] @ fitted["mean_"]
+    return cut
 
 
 def _check_count(count: Any, most: int, what: str) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
 from sklearn.neighbors import KernelDensity
 from sklearn.utils.validation import has_fit_parameter
 
@@ -26,6 +27,7 @@ from .kernel_density import KernelSum
 from .mixture import fit_density
 
 MOST_COPIED_ENTRIES = 50_000_000
+MOST_COVARIANCE_COLUMNS = 10_000
 
 
 class DensityClassifier(BayesRule):
@@ -63,6 +65,7 @@ class DensityClassifier(BayesRule):
         _refuse_sparse(data.values)
         (codes, classes), (mean, deviation) = labels_of(data), data.moments
         templates, scaling = self._templates(classes), None
+        _check_covariances(templates, data.columns.count)
         if self.standardize:
             if not len(kept := np.flatnonzero(deviation)):
                 raise ValueError("Every column of X is constant, so there is nothing to fit.")
@@ -113,6 +116,17 @@ def _refuse_sparse(values: Matrix) -> None:
         raise ValueError(
             "DensityClassifier does not take sparse X, because densities need dense rows. Pass "
             "X.toarray() if that fits in memory, or use Logit or LDA with a penalty."
+        )
+
+
+def _check_covariances(templates: list[Any], n_columns: int) -> None:
+    mixtures = [t for t in templates if isinstance(t, GaussianMixture | BayesianGaussianMixture)]
+    is_square = any(mixture.covariance_type in ("full", "tied") for mixture in mixtures)
+    if is_square and n_columns > MOST_COVARIANCE_COLUMNS:
+        raise ValueError(
+            f"The mixture would need covariances of {n_columns:,} x {n_columns:,}, and the limit "
+            f"is {MOST_COVARIANCE_COLUMNS:,} columns. Give it covariance_type='diag', or use "
+            "QDA(shrinkage=0.1)."
         )
 
 

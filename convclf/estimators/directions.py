@@ -15,6 +15,7 @@ from ..design.rank import COLLINEAR
 from ..observations import Observations
 
 LARGEST_SQUARE = 1000  # past this, a few directions are found sooner by products alone
+MOST_ENTRIES = 500_000_000  # of an array of directions, scores or responses, if X has fewer
 
 
 class Spread:
@@ -39,13 +40,15 @@ class Spread:
         n_rows, width = self.design.shape
         is_small = width <= (300 if self.design.is_sparse else LARGEST_SQUARE) or 10 * count > width
         self.is_compressed = n_rows > width and is_small
+        self.count, self.n_columns = min(count, width, n_rows - 1), len(mean)
+        size = width**2 if self.is_compressed else self.count * max(n_rows, width)
+        check_entries(size, data, f"{count:,} components", "Ask for fewer, or use a Ridge penalty")
         if self.is_compressed:
             root, self.response, _ = compress(self.design, data.shares, response)
             self.design, self.roots = Design(root), np.ones(width)
         else:
             self.roots = np.sqrt(data.shares)
             self.response = scale_rows(self.roots, response)
-        self.count, self.n_columns = min(count, width, n_rows - 1), len(mean)
 
     def times(self, directions: Array) -> Array:
         return scale_rows(self.roots, self.design.dot(scale_rows(self.stretch, directions)))
@@ -116,6 +119,15 @@ class Spread:
             rotations[found], loadings[found] = rotation, self.transpose_times(dual)
             cross -= np.outer(loadings[found], rotation @ cross)
         return _signed(rotations.T)
+
+
+def check_entries(size: int, data: Observations, what: str, remedy: str) -> None:
+    if size > max(MOST_ENTRIES, data.values.size):
+        n_rows, n_columns = data.values.shape
+        raise ValueError(
+            f"On {n_rows:,} rows and {n_columns:,} columns, {what} need a dense array of {size:,} "
+            f"entries, and the limit is {MOST_ENTRIES:,}. {remedy}."
+        )
 
 
 def _signed(directions: Array) -> Array:

@@ -149,6 +149,8 @@ def _natural_values(model: Any, name: str, sample: Sample, outcomes: Outcomes) -
         return [1.0, 0.8, 0.6, 0.4, 0.2, 0.1, 0.05, 0.02, 0.01, 0.003, 0.001]
     if isinstance(model, SubsetSelection):
         problem = model.estimator.problem(sample.X, sample.y, **sample.options)
+        if model.method == "best":  # or every size past the limits would fail in every fold
+            model._scorer(problem, "best", int(count / 2), "every")
         useful = np.setdiff1d(range(problem.data.columns.count), problem.coordinates.aliased)
         most = min(len({problem.data.columns.terms[j] for j in useful}), int(count / 2))
         return list(range(not problem.intercept, most + 1))

@@ -2,6 +2,7 @@
 
 import math
 
+from ..solvers.base import LARGEST_SYSTEM
 from .subset_scores import Scorer
 from .subset_squares import SquaresScorer
 
@@ -43,6 +44,13 @@ def check_limits(scorer: Scorer, method: str, size: int | None, need: str) -> No
         raise ValueError(
             f"X has {n_columns:,} columns, and the limit for tall or sparse data is "
             f"{MOST_COLUMNS:,}. Screen them first, or use a Lasso penalty."
+        )
+    largest = None if method == "backward" else size
+    n_parameters = scorer.n_parameters(sum(sorted(scorer.widths, reverse=True)[:largest]))
+    if not is_linear and n_parameters > LARGEST_SYSTEM:
+        raise ValueError(
+            f"The largest subset has {n_parameters:,} coefficients over all the classes, and the "
+            f"limit is {LARGEST_SYSTEM:,}. Give a small size, merge classes, or use Lasso."
         )
     if need == "inclusion" and n_terms > MOST_WEIGHED_TERMS[is_linear]:
         raise ValueError(

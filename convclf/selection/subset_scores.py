@@ -43,13 +43,17 @@ class Scorer:
         self.per_parameter = 2.0 if criterion == "aic" else float(np.log(self.n_rows))
         scaling = self.coordinates.scaling
         self.scaling = replace(scaling, ones=False)
-        self.varying, own = np.unique(term_of[scaling.kept], return_inverse=True)
-        self.terms = np.split(np.argsort(own, kind="stable"), np.cumsum(np.bincount(own))[:-1])
-        self.widths = np.bincount(own).tolist()
+        self.varying, self._owners = np.unique(term_of[scaling.kept], return_inverse=True)
+        self.widths = np.bincount(self._owners).tolist()
         self.margins = np.searchsorted(self.varying, margins[np.isin(margins, self.varying).all(1)])
         self.rounding = storage_error(self.values, scaling)
         self.negligible = 10 * (COLLINEAR + self.rounding.max(initial=0.0))
         self._ranks: dict[Subset, int] = {}
+
+    @cached_property
+    def terms(self) -> list[Array]:
+        """The columns of each. They are listed late, so that too many are refused quickly."""
+        return np.split(np.argsort(self._owners, kind="stable"), np.cumsum(self.widths)[:-1])
 
     def _response(self) -> Array:
         return np.empty((len(self.shares), 0))

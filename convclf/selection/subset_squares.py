@@ -64,7 +64,8 @@ class SquaresScorer(Scorer):
         noise = self.negligible + 1e-15 * np.abs(self.coordinates.origin).max() / unit
         self.least_residual = float(noise**2)
         self.floor = float(self._deviance(0.0))
-        self._first = np.array([term[0] if len(term) == 1 else -1 for term in self.terms])
+        first = np.unique(self._owners, return_index=True)[1]
+        self._first = np.where(np.equal(self.widths, 1), first, -1)
         self._walk: tuple[Subset, _Projection, float, int] | None = None
 
     def _response(self) -> Array:

@@ -14,6 +14,8 @@ from ..observations import Observations
 
 def term_numbers(columns: Columns) -> Array:
     """For each column, the position of its term."""
+    if columns.known_terms is None:
+        return np.arange(columns.count)
     numbers = {label: number for number, label in enumerate(columns.members)}
     return np.array([numbers[label] for label in columns.terms])
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils import TransformerTags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -27,10 +27,12 @@ from ..estimators.likelihood import LikelihoodModel
 from ..inference.summary import Summary
 from ..inputs import Inputs
 from ..observations import Observations
+from ..problem import Problem
 from ..threads import serial_blas
 from .subset_kernel import TIE
 from .subset_likelihood import LikelihoodScorer
 from .subset_limits import check_limits
+from .subset_scores import Scorer
 from .subset_search import exact, stepwise
 from .subset_squares import SquaresScorer
 from .subset_terms import margins, term_numbers, with_terms
@@ -55,7 +57,7 @@ def _inner_has(name: str) -> Any:
     return available_if(lambda self: hasattr(self.estimator, name))
 
 
-class SubsetSelection(MetaEstimatorMixin, Estimator):
+class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
     """Chooses terms for an unpenalised `estimator`: `size` of them, or else by `criterion`.
 
     `method` is "best" (exact), "forward" or "backward", and `criterion` is "aic" or "bic". A factor
@@ -92,15 +94,19 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
                 raise ValueError(f"size must be None or a whole number from 0, but it is {size!r}.")
 
+    def _scorer(self, problem: Problem, method: str, size: int | None, need: str) -> Scorer:
+        """For a search that is within the limits."""
+        columns, criterion = problem.data.columns, "bic" if need == "inclusion" else self.criterion
+        kind = SquaresScorer if problem.loss.quadratic else LikelihoodScorer
+        scorer = kind(problem, term_numbers(columns), margins(columns), criterion)
+        check_limits(scorer, method, size, need)
+        return scorer
+
     def _search(self, inputs: Inputs, method: str, size: int | None, need: str) -> _Search:
         """A search that goes no further than `size`. `need` is as for `exact`."""
         problem = self.estimator.problem(inputs)
-        columns, criterion = problem.data.columns, "bic" if need == "inclusion" else self.criterion
-        labels = list(columns.members)
-        kind = SquaresScorer if problem.loss.quadratic else LikelihoodScorer
         with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            scorer = kind(problem, term_numbers(columns), margins(columns), criterion)
-            check_limits(scorer, method, size, need)
+            scorer = self._scorer(problem, method, size, need)
             n_terms = len(scorer.terms)
             if method == "backward":
                 found = stepwise(scorer, False, size or 0)
@@ -110,7 +116,7 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
                     found = stepwise(scorer, True, largest)
                 else:
                     found = exact(scorer, largest, need)
-        sizes = sorted(found.best)
+        sizes, labels = sorted(found.best), list(problem.data.columns.members)
         subsets, scores = (
             zip(*(found.best[size] for size in sizes), strict=True) if sizes else ((), ())
         )
@@ -250,8 +256,15 @@ class SubsetSelection(MetaEstimatorMixin, Estimator):
             return narrowed[list(self.estimator_._columns.variables) if self.size_ else []]
         return narrowed if self.size_ else narrowed[:, :0]
 
-    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> Any:
-        return self.fit(X, y, **options).transform(X)
+    def get_feature_names_out(self, input_features: Any = None) -> Array:
+        """The names of the columns that `transform` returns."""
+        given = OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+        if not self.size_:
+            return given[:0]
+        if self._columns.names is None:
+            return given[self._positions]
+        variables = pd.Index(list(self._columns.variables), tupleize_cols=False)
+        return given[variables.get_indexer(list(self.estimator_._columns.variables))]
 
     def predict(self, X: Any, offset: Any = None) -> Array:
         narrowed = self._narrowed(X)
