@@ -73,7 +73,9 @@ class NeighbourSearch:
 
     def _candidates(self, placed: Matrix, count: int) -> Array:
         if self.axes is None:
-            return self.index.kneighbors(placed, count, return_distance=False)
+            # It sets and restores BLAS's threads itself, which two calls at once would muddle.
+            with serial_blas():
+                return self.index.kneighbors(placed, count, return_distance=False)
         if len(placed) < 256:
             return self.index.query(placed, count)[1].reshape(-1, count)
         # Queries that follow their neighbours find the same leaves still in cache.

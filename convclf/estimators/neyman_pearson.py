@@ -42,6 +42,12 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     estimator was fitted on other rows, and all of these are held out.
     """
 
+    estimator_: Any
+    threshold_: float
+    _rounding: float
+    _null: int
+    _null_scores: Array
+
     def __init__(
         self,
         estimator: Any,
@@ -108,17 +114,21 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         )
         # Equal rows can score a few bits apart in different batches, and must still count as tied.
         size = np.median(np.abs(scores)) + abs(null_scores[position])
-        self._rounding = float(np.finfo(scores.dtype).eps ** 0.6 * size)
-        self._null, self._null_scores = null, null_scores
-        self.estimator_, self.classes_, self.null_ = estimator, classes, classes[null]
-        self.threshold_ = float(null_scores[position]) + self._rounding
-        self.violation_probability_ = risk(position)
-        self.type_one_error_ = float(np.mean(null_scores > self.threshold_))
-        found, count = np.count_nonzero(other_scores > self.threshold_), len(other_scores)
-        self.power_ = found / count
-        self.power_interval_ = (
-            float(special.betaincinv(found, count - found + 1, 0.025)) if found else 0.0,
-            float(special.betaincinv(found + 1, count - found, 0.975)) if found < count else 1.0,
+        rounding = float(np.finfo(scores.dtype).eps ** 0.6 * size)
+        threshold = float(null_scores[position]) + rounding
+        found, count = int(np.count_nonzero(other_scores > threshold)), len(other_scores)
+        self.__dict__.update(
+            _rounding=rounding,
+            _null=null,
+            _null_scores=null_scores,
+            estimator_=estimator,
+            classes_=classes,
+            null_=classes[null],
+            threshold_=threshold,
+            violation_probability_=risk(position),
+            type_one_error_=float(np.mean(null_scores > threshold)),
+            power_=found / count,
+            power_interval_=_exact_interval(found, count),
         )
         return self
 
@@ -215,6 +225,14 @@ def _take(X: Any, rows: Array) -> Any:
 
     map_shares(work, range(len(rows)))
     return taken
+
+
+def _exact_interval(found: int, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's, at 95%."""
+    return (
+        float(special.betaincinv(found, count - found + 1, 0.025)) if found else 0.0,
+        float(special.betaincinv(found + 1, count - found, 0.975)) if found < count else 1.0,
+    )
 
 
 def _copies(weights: Array) -> Array:

@@ -120,12 +120,21 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
                 f"A held-out level of the {counted('column', sorted(held_out.recoded, key=str))} "
                 "that its training rows lacked was predicted as their commonest level."
             )
-        self.best_estimator_, self.best_params_ = fitted, candidates[best]
-        self.curve_ = curve_table(candidates, held_out)
-        self.failures_ = failure_table(self.curve_, held_out)
-        self.best_index_, self.min_index_, self.one_se_index_ = best, lowest, one_se
-        self.best_loss_, self.scoring_, self.n_folds_ = float(mean[best]), scoring.name, len(folds)
-        self.at_edge_, self.notes_ = tuple(at_edge), tuple(cautions)
+        curve = curve_table(candidates, held_out)
+        self.__dict__.update(
+            best_estimator_=fitted,
+            best_params_=candidates[best],
+            curve_=curve,
+            failures_=failure_table(curve, held_out),
+            best_index_=best,
+            min_index_=lowest,
+            one_se_index_=one_se,
+            best_loss_=float(mean[best]),
+            scoring_=scoring.name,
+            n_folds_=len(folds),
+            at_edge_=tuple(at_edge),
+            notes_=tuple(cautions),
+        )
         return self
 
     def __getattr__(self, name: str) -> Any:
