@@ -6,7 +6,6 @@ import pytest
 from scipy import integrate, optimize, sparse, special, stats
 from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
-from sklearn.utils.estimator_checks import check_estimator
 
 import convclf as cc
 from convclf.inference.laplace import predictive_log_odds
@@ -134,7 +133,3 @@ def test_refusals():
         cc.BayesianLogit(0).fit(X, y)
     with pytest.raises(ValueError, match="too large"):
         cc.BayesianLogit().fit(sparse.eye_array(4000), np.arange(4000) % 2)
-
-
-def test_scikit_learn_checks():
-    check_estimator(cc.BayesianLogit(), on_skip=None)

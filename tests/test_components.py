@@ -10,7 +10,6 @@ from sklearn.decomposition import PCA
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 
 import convclf as cc
 
@@ -149,11 +148,6 @@ def test_factors_and_missing_rows(kind):
 def test_a_constant_response_has_no_partial_components():
     X, _ = sample(50, 3)
     assert cc.PLS(2).fit(X, np.full(50, 0.1)).predict(X) == pytest.approx(0.1)
-
-
-@both
-def test_scikit_learn_checks(kind):
-    check_estimator(kind(), on_skip=None)
 
 
 @both

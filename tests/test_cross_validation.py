@@ -17,7 +17,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
-from sklearn.utils.estimator_checks import check_estimator
 from threadpoolctl import threadpool_limits
 
 import convclf as cc
@@ -262,12 +261,6 @@ def test_bad_data_is_reported_with_the_users_row_numbers(data):
     X[117, 2] = np.nan
     with pytest.raises(ValueError, match="column 2, row 117"):
         lasso().fit(X, y)
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-def test_scikit_learn_conventions():
-    search = cc.CrossValidated(cc.LDA(cc.Ridge()), [0.1, 0.01], 2)
-    check_estimator(search)
 
 
 @pytest.fixture

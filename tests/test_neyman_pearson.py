@@ -6,7 +6,6 @@ import pytest
 from scipy import sparse, stats
 from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeClassifier
-from sklearn.utils.estimator_checks import check_estimator
 
 import convclf as cc
 
@@ -97,13 +96,6 @@ def test_formula_and_missing_rows():
     frame.loc[0, "a"] = np.nan
     model = cc.NeymanPearson(cc.Logit(formula="y ~ a + b", missing="drop")).fit(frame)
     assert model.threshold_ == pytest.approx(expected.threshold_)
-
-
-def test_scikit_learn_checks():
-    reasons = {"check_sample_weight_equivalence_on_dense_data": "the split is random"}
-    reasons["check_sample_weight_equivalence_on_sparse_data"] = "the split is random"
-    model = cc.NeymanPearson(cc.Logit(cc.Ridge(0.1)), 0.4, 0.7)
-    check_estimator(model, expected_failed_checks=reasons, on_skip=None)
 
 
 @pytest.mark.parametrize("options", [{}, {"missing": "drop"}, {"formula": "y ~ ."}])

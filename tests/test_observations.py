@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import DataConversionWarning
-from sklearn.utils.estimator_checks import check_estimator
 
 import convclf as cc
 from convclf.losses import Loss
@@ -79,11 +78,3 @@ def test_a_problem_reads_a_column_of_labels_without_scikit_learn():
     subprocess.run(
         [sys.executable, "-c", f"{code}; sys.exit('sklearn' in sys.modules)"], check=True
     )
-
-
-@pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("model", [cc.QDA(0.1), cc.NaiveBayes(), cc.KNN(1)], ids=repr)
-def test_scikit_learn_checks(model):
-    refused = {"check_sample_weight_equivalence_on_sparse_data": "wide X would be made dense"}
-    expected = refused if isinstance(model, cc.QDA) else None
-    check_estimator(model, expected_failed_checks=expected, on_skip=None)

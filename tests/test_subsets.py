@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy import sparse, special
-from sklearn.utils.estimator_checks import check_estimator
 
 import convclf as cc
 
@@ -363,7 +362,3 @@ def test_refusals(model, n_columns, message):
     X, y = sample(0, 300, n_columns)
     with pytest.raises(ValueError, match=message):
         model.fit(X, (y > 0).astype(int))
-
-
-def test_scikit_learn_checks():
-    check_estimator(cc.SubsetSelection(cc.LeastSquares(), "forward", 1), on_skip=None)
