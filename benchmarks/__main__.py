@@ -11,9 +11,26 @@ from . import dispatch, report, workloads
 from .data import MissingInput
 from .harness import WORKLOADS, run_race
 
-QUICK = "logit, tall", "logit, small", "bridge", "hard margin", "soft margin, C", "separation check"
-QUICK += "LDA", "QDA", "probit", "multinomial, 10", "Firth", "HC1", "path, tall"
-QUICK += "predict_proba, one", "predict_proba, many"
+QUICK = {
+    "logit, tall, raw units",
+    "logit, small, by fit",
+    "logit, small, by Problem",
+    "bridge logit, q = 1.5",
+    "probit",
+    "multinomial, 10 classes",
+    "ordered probit, 5 levels",
+    "separation check, overlapping",
+    "separation check, separated",
+    "Firth",
+    "LDA",
+    "QDA",
+    "linear probability with HC1",
+    "predict_proba, one row",
+    "predict_proba, many rows",
+    "hard margin",
+    "soft margin, C = 1",
+    "lasso path, tall",
+}
 
 
 def main() -> None:
@@ -25,12 +42,13 @@ def main() -> None:
     parser.add_argument("--all-peers", action="store_true", help="run and list the slower peers")
     parser.add_argument("--write", action="store_true", help="put the rows in docs/performance.md")
     options = parser.parse_args()
-    words, scale = (QUICK, 0.1) if options.quick else (options.words, options.scale)
+    words, scale = options.words, 0.1 if options.quick else options.scale
     if options.write and scale != 1:
         parser.error("the manual's table is at full size")
     for module in pkgutil.iter_modules(workloads.__path__):
         importlib.import_module(f"{workloads.__name__}.{module.name}")
     chosen = [each for each in WORKLOADS if not words or any(word in each.name for word in words)]
+    chosen = [each for each in chosen if each.name in QUICK or not options.quick]
     if chosen:
         print(report.HEADER)
     elif "auto" not in words:
@@ -47,7 +65,7 @@ def main() -> None:
         print(*rows[: None if options.all_peers else 1], sep="\n", flush=True)
         if options.write:
             report.write(rows[0])
-    if not words or "auto" in words:
+    if "auto" in words or not (words or options.quick):
         dispatch.print_table(scale, options.seed)
 
 

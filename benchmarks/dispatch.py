@@ -48,8 +48,10 @@ def race(problem):
         # A fresh copy, so that no run inherits a Gram matrix from the one before it.
         return problem.with_penalty(problem.penalty).solve(solver)
 
-    chosen, scaled = solve("auto").solver, problem.scaled
-    seconds = fastest(partial(solve, "auto"), once(partial(solve, "auto")).seconds, at_least=1)
+    solution, seconds = once(partial(solve, "auto"))
+    if seconds < 10:  # or else any compiling was too small a part to matter
+        seconds = fastest(partial(solve, "auto"), once(partial(solve, "auto")).seconds, at_least=1)
+    chosen, scaled = solution.solver, problem.scaled
     times = {chosen: seconds}
     for solver in *OWN_SOLVERS, find_solver("cvxpy"):
         is_hopeless = "cvxpy" in solver.name and scaled.risk.design.entries > LARGEST_FOR_CVXPY
