@@ -13,6 +13,7 @@ from ..certificate import Iterate
 from ..risks import DiscriminantRisk, Risk
 from ..scaled import ScaledProblem
 from .base import LARGEST_SYSTEM, Progress, Solver, needs_no_conditions, needs_smooth_terms
+from .prices import hessian_price, kernel_price
 
 
 class ClosedForm(Solver):
@@ -30,7 +31,7 @@ class ClosedForm(Solver):
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         risk, terms = problem.risk, problem.terms
         ridge = terms.l2[:: risk.n_scores]
-        if len(ridge) <= max(risk.design.shape[0], 100):
+        if _is_narrow(risk):
             risk.evaluate(problem.start, hessian=risk.n_scores == 1)  # both in one pass
             factor = cholesky(add_diagonal(risk.gram, ridge))
             solve: Callable[[Array], Array] = lambda right: solve_factored(factor, right)  # noqa: E731
@@ -48,6 +49,14 @@ class ClosedForm(Solver):
                 break
             params, previous = params - step, measure
         return Iterate(params)
+
+
+def _is_narrow(risk: Risk) -> bool:
+    return risk.design.shape[1] <= max(risk.design.shape[0], 100)
+
+
+def closed_form_price(risk: Risk) -> float:
+    return hessian_price(risk) if _is_narrow(risk) else kernel_price(risk)
 
 
 def _in_row_space(risk: Risk, ridge: Array) -> Callable[[Array], Array]:

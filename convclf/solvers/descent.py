@@ -25,7 +25,7 @@ def precision_for(problem: ScaledProblem, tolerance: float, dense: bool) -> floa
     """Coefficients are as accurate as the square root of this. Digits beyond the certificate's are
     nearly free, unless each pass over the rows is long."""
     is_long = problem.risk.pass_cost > (4e6 if dense else 1e6)
-    return tolerance * (1e-8 if not is_long else 1e-5 if dense else 1e-1)
+    return tolerance * (1e-8 if not is_long else 1e-5 if dense else 1e-3)
 
 
 def descend(
@@ -56,14 +56,13 @@ def descend(
         measure = abs(step @ (curvature @ step + problem.terms.l2 * step)) / magnitude
         same_zeros = problem.terms.is_smooth or ((goal == 0) == (point.params == 0)).all()
         is_rounding = hessians.is_exact and previous / 2 < measure < 1e-11
-        if (hessians.is_precise(measure) and same_zeros) or is_rounding:
+        if (hessians.is_precise(measure, point, magnitude) and same_zeros) or is_rounding:
             break
         if progress.exhausted or not np.isfinite(measure) or problem.has_run_away(objective):
             break
         if iteration == 0 and start is None and _resembles_lda(problem):
             goal = point.params + step / (1 - min(measure * magnitude, 0.75))
-        wants_hessian = hessians.wants_hessian(measure, previous)
-        found = _search(hessians, point, objective, goal, wants_hessian)
+        found = _search(hessians, point, objective, goal, measure, previous)
         if found is None and hessians.is_exact:
             break
         later, objective = found or (problem.risk.evaluate(point.params, hessian=True), objective)
@@ -84,12 +83,19 @@ def _resembles_lda(problem: ScaledProblem) -> bool:
 
 
 def _search(
-    hessians: FreshHessians, point: Point, objective: float, goal: Array, wants_hessian: bool
+    hessians: FreshHessians,
+    point: Point,
+    objective: float,
+    goal: Array,
+    measure: float,
+    previous: float,
 ) -> tuple[Point, float] | None:
-    """A step on inexact curvature is taken whole or not at all."""
+    """A new Hessian shares the gradient's pass, unless the step may well be refused."""
     problem, risk = hessians.problem, hessians.problem.risk
+    wants_hessian = hessians.wants_hessian(measure, previous)
+    at_once = wants_hessian and (hessians.is_exact or measure < previous / 2)
     found = backtrack(
-        lambda params: risk.evaluate(params, hessian=wants_hessian and params is goal),
+        lambda params: risk.evaluate(params, hessian=at_once and params is goal),
         problem.penalty,
         point,
         objective,
@@ -97,7 +103,8 @@ def _search(
         tries=40 if hessians.is_exact else 1,
         is_quadratic=problem.loss.quadratic,
     )
-    if found is None or point.hessian is None or (found[0].params == goal).all():
-        return found
-    # A step that had to be cut shows how quickly the Hessian changes.
-    return risk.evaluate(found[0].params, hessian=True), found[1]
+    if found is None:
+        return None
+    # A step that had to be cut shows how quickly a formed Hessian changes.
+    was_cut = isinstance(hessians.curvature, np.ndarray) and (found[0].params != goal).any()
+    return risk.evaluate(found[0].params, hessian=wants_hessian or was_cut), found[1]

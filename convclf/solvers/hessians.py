@@ -8,23 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, add_diagonal
+from ..certificate import DIAGONAL_ALLOWANCE, diagonal_decrease
 from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms
-
-
-def hessian_price(risk: Risk) -> float:
-    """About how many steps on gradients alone take as long as a Hessian and its factor.
-
-    The unit of both is the time that a gradient spends on one entry of a dense X.
-    """
-    design, n_scores = risk.design, risk.n_scores
-    n_rows, n_pairs = design.shape[0], n_scores * (n_scores + 1) / 2
-    # Loops over scattered entries gain nothing from BLAS.
-    read, multiply = (2.0, 1.5) if design.is_sparse else (1.0, 0.045)
-    step = 2e5 + 12 * n_rows * n_scores + read * design.entries * (3 + n_scores) / 4
-    grams = design.entries * (2.5 + multiply * n_pairs * design.entries / n_rows)
-    return (grams + 0.02 * risk.size**3) / step
+from .prices import hessian_price
 
 
 def sample_problem(problem: ScaledProblem) -> tuple[ScaledProblem, float]:
@@ -62,7 +50,7 @@ class FreshHessians:
         """For the next model, after a step of relative measure `previous`: Newton's own error."""
         return min(0.1, previous**0.25)
 
-    def is_precise(self, measure: float) -> bool:
+    def is_precise(self, measure: float, point: Point, magnitude: float) -> bool:
         return measure <= self.precision
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
@@ -82,13 +70,12 @@ class KeptHessians(FreshHessians):
     def __init__(self, problem: ScaledProblem, precision: float) -> None:
         super().__init__(problem, precision)
         # A new Hessian is followed by a few steps of its own.
-        self.patience = 1.5 * hessian_price(problem.risk) + 4
+        self.patience = 1.5 * hessian_price(problem.risk, every_step_factorises=True) + 4
         # An unpenalised fit needs its last Hessian for standard errors.
         self.ends_on_hessian = not problem.terms.penalised.any()
-        self.is_tall = problem.risk.sample is not None
 
     def begin(self, params: Array) -> Point:
-        point = self.problem.risk.evaluate(params, hessian=not self.is_tall)
+        point = self.problem.risk.evaluate(params, hessian=self.problem.risk.sample is None)
         self.is_exact = point.hessian is not None
         if point.hessian is not None:
             self.curvature = point.hessian
@@ -97,15 +84,15 @@ class KeptHessians(FreshHessians):
             self.curvature = add_diagonal(sample.hessian(params), ridge)
         return point
 
-    def is_precise(self, measure: float) -> bool:
+    def is_precise(self, measure: float, point: Point, magnitude: float) -> bool:
         """One more digit is not worth a second last Hessian."""
         return measure <= self.precision * (10 if self.ends_on_hessian and self.is_exact else 1)
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
-        rate = measure / previous  # 0 at first
-        is_last = measure * (measure if self.is_exact else rate or 1.0) <= 5 * self.precision
+        rate = measure if self.is_exact else min(measure / previous, 1.0)
         # Even far from the optimum, the step after an exact one gains much for its cost.
-        is_slow = not self.is_exact and measure * min(rate, 1.0) ** self.patience > self.precision
+        is_slow = not self.is_exact and measure * rate**self.patience > self.precision
+        is_last = 0 < measure * rate <= 5 * self.precision
         return is_slow or (self.ends_on_hessian and is_last)
 
     def move(self, earlier: Point, later: Point) -> None:
@@ -135,6 +122,15 @@ class HessianProducts(FreshHessians):
         needed = 0.3 * np.sqrt(self.precision / (expected + 1e-300))
         self.latest_accuracy = min(0.3, max(previous**0.25, needed))
         return self.latest_accuracy
+
+    def is_precise(self, measure: float, point: Point, magnitude: float) -> bool:
+        """The certificate has only the diagonal, and may count a thousand times the measure."""
+        if measure > self.precision:
+            return False
+        terms, (params, _, gradient, _) = self.problem.terms, point
+        floor = self.curvature.diagonal() / DIAGONAL_ALLOWANCE + terms.curvature(params, gradient)
+        bound = diagonal_decrease(terms.residual(params, gradient), floor, 1 + np.abs(params).max())
+        return bound <= max(500 * self.precision, 1e-12) * magnitude
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
         return False

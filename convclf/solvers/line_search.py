@@ -35,5 +35,5 @@ def backtrack(
             return trial, value
         # Where a parabola is least. Along a likelihood's straight tail that is too short.
         least = -length * slope / (2 * (value - objective - length * slope))
-        length *= min(least, 0.5) if least > 0.2 else 0.2
+        length *= min(least, 0.5) if least > 0.3 else 0.3
     return None

@@ -11,18 +11,22 @@ import numpy as np
 
 from ..arrays import Array, add_diagonal, solve_semidefinite
 from ..certificate import Iterate, assess
-from ..risks import Curvature, Point, RowRisk, VectorRisk
+from ..risks import Curvature, Point, Risk, RowRisk, VectorRisk
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss, needs_smooth_terms
+from .closed_form import ClosedForm, closed_form_price
 from .descent import descend, precision_for
-from .hessians import hessian_price, sample_problem
+from .hessians import sample_problem
 from .linear_systems import newton_step
+from .preconditioners import has_class_blocks
+from .prices import hessian_price, kernel_price
 from .quasi_newton import approach, can_approach
 from .row_space import RowSpace
 
-# In steps on gradients alone; and the number that Newton's method would form.
-DEAR_HESSIAN, HESSIANS_A_FIT = 12, 3
+HESSIANS_A_FIT = 3
+LEAST_BUDGET = 36  # secants seldom finish in fewer steps
+SHORT_PASS = 500_000
 
 
 class Newton(Solver):
@@ -40,35 +44,50 @@ class Newton(Solver):
         is_wide = n_columns > max(2 * n_rows, 200)
         dense = risk.size <= (1000 if problem.terms.penalised.any() else 3000) and not is_wide
         is_ridge = set(problem.terms.powers) == {2.0} and isinstance(risk, RowRisk)
-        # Factorising the rows' kernel must cost less than the passes that it saves.
-        if start is None and is_wide and is_ridge and n_rows**3 < 100 * risk.pass_cost:
+        # Factorising the rows' kernel must cost less than the passes that it may save.
+        by_rows = start is None and is_wide and is_ridge and n_rows**3 < 100 * risk.pass_cost
+        by_factor = not dense and ClosedForm().refusal(problem) is None
+        if by_factor:
+            budget = closed_form_price(risk)
+        elif dense:
+            budget = hessian_price(risk) * (1 if risk.loss.quadratic else HESSIANS_A_FIT)
+        else:
+            budget = kernel_price(risk) if by_rows else _price_of_products(risk)
+
+        # A limit on iterations is one on Newton's own steps, which go much further.
+        if budget > LEAST_BUDGET and progress.max_iter is None and can_approach(problem):
+            start, is_finished = _go_ahead(problem, start, progress, budget, dense)
+            if is_finished:
+                return Iterate(start)
+        if by_factor:
+            return ClosedForm().run(problem, start, progress)
+        if by_rows:
             start = _in_row_space(problem, progress)
             if assess(problem, Iterate(start), 1e-5 * progress.tolerance).certificate.holds:
-                return Iterate(start)
-        # A limit on iterations is one on Newton's own steps, which go much further.
-        if progress.max_iter is None and can_approach(problem):
-            start, is_finished = _go_ahead(problem, start, progress, dense)
-            if is_finished:
                 return Iterate(start)
         return Iterate(descend(problem, start, _minimise_model, progress, dense=dense))
 
 
+def _price_of_products(risk: Risk) -> float:
+    """Conjugate gradients take more passes than secants, and so win only on short ones."""
+    return np.inf if risk.pass_cost > SHORT_PASS or has_class_blocks(risk) else 0.0
+
+
 def _go_ahead(
-    problem: ScaledProblem, start: Array | None, progress: Progress, dense: bool
+    problem: ScaledProblem, start: Array | None, progress: Progress, budget: float, dense: bool
 ) -> tuple[Any, bool]:
-    """A start from gradients alone where Hessians are dear, and whether it is the answer."""
-    risk, first = problem.risk, problem.start if start is None else start
-    precision = precision_for(problem, progress.tolerance, dense=dense)
-    if not dense:
-        return approach(problem, first, progress, precision, np.inf)
-    if risk.loss.quadratic or (price := hessian_price(risk)) < DEAR_HESSIAN:
-        return start, False
-    if risk.sample is None:
-        return approach(problem, first, progress, precision, HESSIANS_A_FIT * price)
-    if start is not None:
-        return start, False
-    rough, enough = sample_problem(problem)
-    return approach(rough, first, Progress(0.0), enough, HESSIANS_A_FIT * price)[0], False
+    """A start from gradients alone, and whether it is the answer."""
+    if dense and problem.risk.sample is not None:
+        if start is not None:
+            return start, False
+        rough, enough = sample_problem(problem)
+        return approach(rough, problem.start, Progress(0.0), enough, budget)[0], False
+    precision = precision_for(problem, progress.tolerance, dense)
+    if problem.loss.quadratic:  # users expect the digits of a closed form
+        precision = 1e-8 * progress.tolerance
+    elif not dense:  # the secants also stop on a bound of their own, so they need less to spare
+        precision *= 100
+    return approach(problem, problem.start if start is None else start, progress, precision, budget)
 
 
 def _minimise_model(

@@ -16,7 +16,7 @@ from scipy.linalg import solve_triangular
 from ..arrays import Array, add_diagonal, cholesky, solve_factored, solve_semidefinite
 from ..design import Block
 from ..losses import Multinomial
-from ..risks import VectorRisk
+from ..risks import Risk
 from ..scaled import ScaledProblem
 
 Inverse = Callable[[Array], Array]
@@ -26,21 +26,21 @@ SKETCH_WIDTH, MOST_BLOCK_COLUMNS = 16, 1000
 LIGHT_ROW = 0.1
 
 
+def has_class_blocks(risk: Risk) -> bool:
+    n_rows, n_columns = risk.design.shape
+    return isinstance(risk.loss, Multinomial) and n_columns <= min(MOST_BLOCK_COLUMNS, n_rows // 2)
+
+
 class Preconditioners:
     def __init__(self, problem: ScaledProblem) -> None:
         self.risk: Any = problem.risk
         self.ridge = problem.terms.l2
-        n_rows, n_columns = self.risk.design.shape
-        self.has_classes = isinstance(self.risk, VectorRisk) and isinstance(
-            self.risk.loss, Multinomial
-        )
-        self.has_blocks = self.has_classes and n_columns <= min(MOST_BLOCK_COLUMNS, n_rows // 2)
 
     def at(self, params: Array) -> tuple[Inverse, Array]:
         """The stand-in at `params`, and roughly the diagonal of the loss's Hessian there."""
         risk, n_scores = self.risk, self.risk.n_scores
         ridge = self.ridge.reshape(-1, n_scores).mean(axis=1)
-        if self.has_blocks:
+        if has_class_blocks(risk):
             grams = self._class_blocks(params)
             by_column = grams.diagonal(axis1=1, axis2=2).mean(axis=0)
             # A rare column may have no curvature among the rows kept.
@@ -48,7 +48,8 @@ class Preconditioners:
         else:
             by_column = risk.hessian_product(params).diagonal().reshape(-1, n_scores).mean(axis=1)
             solve = self._by_column(by_column, ridge)
-        by_score = self._over_classes(solve, ridge) if self.has_classes else solve
+        has_classes = isinstance(risk.loss, Multinomial)
+        by_score = self._over_classes(solve, ridge) if has_classes else solve
 
         def inverse(vector: Array) -> Array:
             return by_score(vector.reshape(-1, n_scores).T).T.ravel()

@@ -13,7 +13,7 @@ from ..risks import ScalarRisk, VectorRisk
 from ..scaled import ScaledProblem
 from .base import Progress
 from .line_search import backtrack
-from .preconditioners import Inverse, Preconditioners
+from .preconditioners import Inverse, Preconditioners, has_class_blocks
 
 MEMORY, MOST_STEPS = 10, 500
 # The preconditioner is renewed once the loss has fallen to this share of what it then was.
@@ -50,7 +50,10 @@ class Secants:
 
 
 def can_approach(problem: ScaledProblem) -> bool:
-    return type(problem.risk) in (ScalarRisk, VectorRisk) and not problem.terms.other_powers
+    """Not a squared hinge, whose jumps in curvature mislead the secants."""
+    is_steady = problem.loss.is_likelihood or problem.loss.quadratic
+    is_plain = type(problem.risk) in (ScalarRisk, VectorRisk)
+    return is_steady and is_plain and not problem.terms.other_powers
 
 
 def approach(
@@ -64,7 +67,7 @@ def approach(
     preconditioners, secants = Preconditioners(problem), Secants(risk.size)
     inverse, diagonal = preconditioners.at(start)
     # The classes' blocks differ from the first ones as soon as the classes are told apart.
-    review = 5 if preconditioners.has_blocks else 40
+    review = 5 if has_class_blocks(risk) else 40
     # Any other fit is certified by a Hessian, which Newton's method may as well form.
     can_finish = risk.size > CHEAP_HESSIAN and bool(ridge.any()) and progress.tolerance > 0
 
@@ -83,7 +86,7 @@ def approach(
         magnitude = problem.magnitude(objective)
         measures.append(abs(gradient @ (goal - point.params)) / magnitude)
         if measures[-1] <= precision:
-            if not can_finish:
+            if not can_finish or measures[-1] <= 1e-6 * precision:
                 break
             allowed = progress.tolerance * magnitude
             if _bound(gradient, ridge, diagonal) <= allowed / 2:  # by an old diagonal
@@ -111,8 +114,10 @@ def approach(
 
 
 def _bound(gradient: Array, ridge: Array, diagonal: Array) -> float:
-    """The gain that remains, as the certificate of a large problem first estimates it."""
-    return diagonal_decrease(gradient, diagonal / DIAGONAL_ALLOWANCE + ridge, np.inf)
+    """The gain that remains. Unlike the certificate, this trusts the diagonal only where there is
+    no ridge, since secants can miss a direction that collinear columns leave nearly flat."""
+    floor = np.where(ridge > 0, ridge, diagonal / DIAGONAL_ALLOWANCE)
+    return diagonal_decrease(gradient, floor, np.inf)
 
 
 def _steps_to_go(measures: list[float], precision: float) -> float:
