@@ -7,7 +7,8 @@ the values as given, and the search widens until no row that it left out can tie
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,11 +16,13 @@ from scipy.spatial import cKDTree
 from sklearn.neighbors import NearestNeighbors
 
 from ..arrays import Array, Matrix
-from ..threads import map_shares, serial_blas, worker_count
+from ..threads import map_shares, serial_blas
 from .screen import Screen
 
 EPSILON = np.finfo(np.float64).eps
 BATCH_ENTRIES = 4_000_000
+FEWEST_SHARED_QUERIES = 256
+CACHED_ENTRIES = 100_000  # a tree that holds fewer stays in cache, in any order of queries
 
 
 class Neighbourhoods(NamedTuple):
@@ -76,11 +79,11 @@ class NeighbourSearch:
             # It sets and restores BLAS's threads itself, which two calls at once would muddle.
             with serial_blas():
                 return self.index.kneighbors(placed, count, return_distance=False)
-        if len(placed) < 256:
+        if len(placed) < 256 or self.points.size < CACHED_ENTRIES:
             return self.index.query(placed, count)[1].reshape(-1, count)
         # Queries that follow their neighbours find the same leaves still in cache.
         turn, found = _tree(placed, 64).indices, np.empty((len(placed), count), dtype=np.intp)
-        in_turn = self.index.query(placed.take(turn, axis=0), count, workers=worker_count())[1]
+        in_turn = self.index.query(placed.take(turn, axis=0), count)[1]
         found[turn] = in_turn.reshape(-1, count)
         return found
 
@@ -118,26 +121,24 @@ class NeighbourSearch:
             size, unsettled = min(size, n_points), []
             widest = max(size * row_size, 1 if sparse.issparse(self.points) else n_columns)
             height = max(BATCH_ENTRIES // widest, 1)
+            search = partial(self._search, queries, size=size, count=count, screen=screen)
             for start in range(0, len(pending), height):
-                rows = pending[start : start + height]
-                near, settled = self._search(
-                    queries if len(rows) == queries.shape[0] else queries[rows],
-                    rows,
-                    size,
-                    count,
-                    screen,
-                )
-                unsettled.append(rows[~settled])
-                yield (
-                    near
-                    if settled.all()
-                    else Neighbourhoods(*(part[..., settled] for part in near))
-                )
+                rows: Any = pending[start : start + height]
+                # A tree's answers take nearly as long to check as to find, so threads do both.
+                is_shared = self.axes is not None and len(rows) >= FEWEST_SHARED_QUERIES
+                for near, settled in map_shares(search, rows) if is_shared else [search(rows)]:
+                    unsettled.append(near.rows[~settled])
+                    if not settled.all():
+                        near = Neighbourhoods(*(part[..., settled] for part in near))
+                    yield near
             pending, size, screen = np.concatenate(unsettled), 3 * size, None
 
     def _search(
-        self, queries: Matrix, rows: Array, size: int, count: float, screen: Screen | None
+        self, queries: Matrix, rows: Any, size: int, count: float, screen: Screen | None
     ) -> tuple[Neighbourhoods, Array]:
+        if len(rows) < queries.shape[0]:
+            is_run = rows[-1] - rows[0] < len(rows)
+            queries = queries[slice(rows[0], rows[-1] + 1) if is_run else rows]
         if not sparse.issparse(self.points):
             queries = queries.toarray() if sparse.issparse(queries) else queries
         queries = queries.astype(np.float64, copy=False)
@@ -146,12 +147,11 @@ class NeighbourSearch:
             found = self._candidates(placed, size)
         else:
             found, last = screen.nearest(placed, size)
-        distances = self._distances(queries, found)
-        muddled = np.unique(np.nonzero(distances[:, 1:] < distances[:, :-1])[0])
-        order = distances[muddled].argsort(axis=1)
+        found, distances = found.T.copy(), self._distances(queries, found).T.copy()
+        muddled = np.flatnonzero((distances[1:] < distances[:-1]).any(axis=0))
+        order = distances[:, muddled].argsort(axis=0)
         for each in found, distances:
-            each[muddled] = np.take_along_axis(each[muddled], order, axis=1)
-        found, distances = found.T.copy(), distances.T.copy()
+            each[:, muddled] = np.take_along_axis(each[:, muddled], order, axis=0)
         rounding = 4 * EPSILON * _lengths(queries, self.factors)
         near = Neighbourhoods(rows, found, distances, self.weights[found].cumsum(axis=0), rounding)
         if size == len(self.weights):
