@@ -9,6 +9,7 @@ ties make the test cautious and never invalid.
 import math
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +28,7 @@ from ..parameters import check_number
 from ..responses import as_rows, read_labels, read_weights
 from ..threads import map_shares
 from .base import Classifier, Estimator
+from .linear import LinearModel
 
 FEWEST_TRAINING_ROWS = 2  # of each class
 MOST_COUNTED_ROWS = 10_000_000
@@ -94,10 +96,12 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             if not self.prefit:
                 training = rows.compress(~held)
                 estimator = clone(estimator).fit(_take(X, training), y[training])
-            batches = np.array_split(rows.compress(held), 1 + np.count_nonzero(held) // BATCH)
-            scores = np.concatenate(
-                [_evidence_against(estimator, classes, null, _take(X, b)) for b in batches]
-            )
+            evidence = partial(_evidence_against, estimator, classes, null)
+            if isinstance(estimator, LinearModel) and sample_weight is None:
+                scores = evidence(X).compress(held)  # to score a row costs less than to copy it
+            else:
+                batches = np.array_split(rows.compress(held), 1 + np.count_nonzero(held) // BATCH)
+                scores = np.concatenate([evidence(_take(X, batch)) for batch in batches])
         except ValueError:
             if isinstance(self.estimator, Estimator):  # a fault in X, by the user's row numbers
                 formula = getattr(self.estimator, "formula", None)
