@@ -108,9 +108,8 @@ def _decreases(
         typical = floor.trace() / count
         smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
         if smallest < 1e-11 * typical:
-            estimate = max(
-                estimate, gain_along_collinear(risk, moving, residual, curvature, typical)
-            )
+            hidden = gain_along_collinear(risk, terms, params, moving, residual, curvature, typical)
+            estimate = max(estimate, hidden)
         # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
         is_collinear = smallest < 1e-6 * typical and (risk.n_scores == 1 or risk.loss.quadratic)
         if is_collinear and joining is False and terms.l1[~moving].any():
@@ -118,8 +117,13 @@ def _decreases(
             pull = np.abs(gradient + risk.hessian_product(params) @ step)
             near = ~moving & (terms.l1 > 0) & (pull > terms.l1) & (np.abs(gradient) <= terms.l1)
             if near.any():
-                estimates = _decreases(risk, terms, params, gradient, residual, near)
-                estimate = min(each for each, _ in estimates)
+                # Any subgradient gives a bound. The second suits a column whose twin is moving.
+                leaving = np.where(near, gradient - np.sign(gradient) * terms.l1, residual)
+                estimate = min(
+                    gain
+                    for each in (residual, leaving)
+                    for gain, _ in _decreases(risk, terms, params, gradient, each, near)
+                )
         is_doubtful = risk.loss.is_likelihood and smallest < 1e-3 * typical
         # Only a step this long can move a row's score far enough to change its curvature.
         is_doubtful = is_doubtful and step @ step > 1e-4 * risk.shares.min()

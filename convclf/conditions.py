@@ -12,7 +12,10 @@ import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Expression, Matrix
+from .code_rows import Code, linear_form
 from .terms import Terms, between, limit_kinds
+
+MOST_SIMPLIFIED = 2000  # rows or columns of a matrix that is read from cvxpy in dense form
 
 
 class Posed(NamedTuple):
@@ -108,7 +111,7 @@ class CvxpyCode:
     problems in x alone, which never involve the data, check that claim.
     """
 
-    code: Callable[[Expression], tuple[Expression, list[Any]]]
+    code: Code
     mapping: Matrix
     is_penalty: bool
     weight: float = 1.0
@@ -119,6 +122,21 @@ class CvxpyCode:
 
     def composed(self, mapping: Matrix) -> "CvxpyCode":
         return replace(self, mapping=self.mapping @ mapping)
+
+    def simplified(self) -> "CvxpyCode | LinearRows":
+        """Code that states only linear rows becomes them, so that separation is decided exactly."""
+        import cvxpy as cp
+
+        if self.is_penalty or (size := self.mapping.shape[1]) > MOST_SIMPLIFIED:
+            return self
+        constraints = self.on(point := cp.Variable(size))[1]
+        plain = cp.constraints.Equality | cp.constraints.Inequality
+        is_linear = all(isinstance(each, plain) and each.expr.is_affine() for each in constraints)
+        others = {variable.id for each in constraints for variable in each.variables()} ^ {point.id}
+        if others or not is_linear or sum(each.size for each in constraints) > MOST_SIMPLIFIED:
+            return self
+        rows = linear_form(self.on, size)
+        return LinearRows(sparse.csr_array(rows.on_params), rows.lower, rows.upper)
 
     def on(self, point: Expression) -> tuple[Expression, list[Any]]:
         cost, constraints = self.code(self.mapping @ point)
@@ -137,9 +155,20 @@ class CvxpyCode:
 
     def resolution(self, point: Array) -> float:
         """A value that is as good as zero here: the penalty's rounding is 1e-10 of it."""
+        point = point / max(1.0, 1e-4 * np.abs(point).max())  # running away must earn nothing
         nudged = point * (1 + 1e-5 * np.cos(np.arange(len(point))))
         change = abs(self.value(nudged) - self.value(point))
         return change if np.isfinite(change) else 0.0
+
+    def room(self, point: Array, direction: Array) -> float:
+        """How far the constraints let one go, less a hair; infinite if no end was found."""
+        import cvxpy as cp
+
+        from .conic import solve_precisely
+
+        length, radius = cp.Variable(), 1 + np.abs(point).max()
+        constraints = self.on(point + radius * length * direction)[1]
+        return radius * abs(solve_precisely(cp.Maximize(length), constraints)) * (1 - 1e-10)
 
     def pose(self, point: Expression) -> Posed:
         import cvxpy as cp

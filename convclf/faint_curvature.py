@@ -33,6 +33,12 @@ def hessian_root(risk: Risk, params: Array, mask: Array, other_curvature: Array)
     return np.triu(factor)[:rank] @ vectors.T[order - 1]
 
 
+def value_rounding(risk: Risk, params: Array, value: float) -> float:
+    """How far the risk is blurred by the rounding of scores that are sums of huge terms."""
+    slope = min(abs(value), 1.0) if risk.loss.is_likelihood else np.sqrt(abs(value))
+    return 1e-15 * float(np.abs(params).max()) * slope
+
+
 def gain_past_outliers(
     risk: Risk, terms: Terms, params: Array, gradient: Array, step: Array
 ) -> float:
@@ -60,14 +66,19 @@ def gain_past_outliers(
             break
         there = risk.evaluate(trial)
         gain = here.value - there.value + terms.value(params) - terms.value(trial)
-        # Huge parameters blur the scores, and a gain within that blur is none.
-        blur = 1e-15 * np.abs(trial).max() * (min(here.value, 1.0) + np.abs(tilt).max())
+        blur = value_rounding(risk, trial, here.value) + 1e-15 * np.abs(tilt) @ np.abs(trial)
         gains.append(gain - tilt @ (trial - params) - blur)
     return float(np.nanmax(gains))
 
 
 def gain_along_collinear(
-    risk: Risk, moving: Array, residual: Array, curvature: Array, typical: float
+    risk: Risk,
+    terms: Terms,
+    params: Array,
+    moving: Array,
+    residual: Array,
+    curvature: Array,
+    typical: float,
 ) -> float:
     """The gain along nearly collinear columns, whose curvature a formed Hessian rounds away.
 
@@ -81,9 +92,18 @@ def gain_along_collinear(
     if mixing is None:
         return 0.0
     root, total = np.sqrt(typical) * solve_triangular(mixing, np.eye(len(mixing))), 0.0
-    for positions in risk.positions(columns[kept])[risk.n_cuts :].reshape(len(root), -1).T:
+    blocks = risk.positions(columns[kept])[risk.n_cuts :].reshape(len(root), -1).T
+    if terms.group is not None:  # a group ties the scores together
+        root, blocks = np.kron(np.eye(len(blocks)), root), blocks.reshape(1, -1)
+    for positions in blocks:
         if len(live := positions[moving[positions]]):
-            stacked = np.vstack([root[:, moving[positions]], np.diag(np.sqrt(curvature[live]))])
-            half = solve_triangular(np.linalg.qr(stacked, mode="r"), residual[live], trans="T")
+            stacked = [root[:, moving[positions]], np.diag(np.sqrt(curvature[live]))]
+            if terms.group is not None:
+                where = np.flatnonzero(moving)
+                own = terms.take(where).group_root(params[where])
+                own *= terms.group_norms(params)[where] > 0
+                stacked.append(own[:, np.searchsorted(where, live)])
+            triangle = np.linalg.qr(np.vstack(stacked), mode="r")
+            half = solve_triangular(triangle, residual[live], trans="T")
             total += half @ half / 2
     return total

@@ -170,6 +170,15 @@ class Terms:
         pulls = sparse.csr_array((squared * point[mask] * norms**-1.5, (self.group[mask], members)))
         return lambda vectors: (vectors.T * squared / norms).T - pulls.T @ (pulls @ vectors)
 
+    def group_root(self, point: Array, blur: float = 1e-300) -> Array:
+        """R such that R'R is the group norms' Hessian, with each kink rounded off over `blur`."""
+        assert self.group is not None and self.group_scale is not None
+        norms = self.group_norms(point)
+        along, spread = self.group_scale * point / (norms + 1e-300), np.hypot(blur, norms)
+        radial = np.outer(along, along) * (self.group[:, None] == self.group)
+        bend = np.eye(self.size) - (1 - np.sqrt(blur / spread)) * radial
+        return bend * self.group_scale / np.sqrt(blur + spread)
+
     def is_smooth_at(self, point: Array) -> Array:
         smooth = (point != 0) | ~self.kinked
         if self.bounds is not None:

@@ -5,7 +5,6 @@ factorisation of the Hessian's square root, so it keeps the digits that a formed
 collinear columns, extreme weights or a negligible penalty. Nothing in it has an absolute tolerance.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,15 +12,21 @@ from scipy.linalg import lapack
 
 from ..arrays import Array
 from ..certificate import Iterate, assess
+from ..code_rows import is_piecewise_linear
 from ..conditions import CvxpyCode
+from ..faint_curvature import value_rounding
 from ..risks import FirthRisk
 from ..scaled import ScaledProblem
 from .base import Progress, Solver
-from .lifted import Lifted, as_program, kinked
+from .lifted import Lifted, kinked
 
 MOST_VARIABLES, MOST_MARGINS = 600, 300
 MOST_STAGES, SUSPICIOUS_STAGES = 120, 15
-MOST_STEPS, MOST_STEPS_A_STAGE = 800, 60
+MOST_STEPS, MOST_STEPS_A_STAGE, MOST_ENTERING_STEPS = 800, 60, 15
+BLURRED = (
+    "the coefficients are so large that rounding blurs the scores. Look for nearly collinear "
+    "columns, such as powers of a column that was not centred first, and for far outliers"
+)
 
 
 class Barrier(Solver):
@@ -36,26 +41,24 @@ class Barrier(Solver):
             )
         if not problem.loss.smooth and problem.risk.design.shape[0] > MOST_MARGINS:
             return f"it takes a margin loss on at most {MOST_MARGINS} rows"
-        for condition in problem.conditions:
-            if isinstance(condition, CvxpyCode):
-                program = as_program(condition)[0]
-                if not (program.is_qp() and program.objective.expr.is_pwl()):
-                    return "it takes cvxpy code only if that is piecewise linear"
+        coded = (c for c in problem.conditions if isinstance(c, CvxpyCode))
+        if not all(is_piecewise_linear(each.on, problem.risk.size) for each in coded):
+            return "it takes cvxpy code only if that is piecewise linear"
         return None
 
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         path, tolerance = _Path(Lifted(problem)), progress.tolerance
-        best, lowest = Iterate(np.full(problem.risk.size, np.nan)), np.inf
+        best, lowest, n_lost = Iterate(np.full(problem.risk.size, np.nan)), np.inf, 0
         if not path.enter():
             return best
         for stage in range(1, MOST_STAGES + 1):
             earlier, n_steps = path.params, path.n_steps
-            path.centre()
+            n_lost = 0 if path.centre() else n_lost + 1
             progress.record(objective := path.objective, path.n_steps - n_steps)
             if stage == SUSPICIOUS_STAGES:
                 progress.struggling()
             gap = path.count * path.weight / problem.magnitude(objective)
-            is_over = progress.exhausted or problem.has_run_away(objective)
+            is_over = progress.exhausted or n_lost > 1 or problem.has_run_away(objective)
             is_over = is_over or gap < 1e-7 * tolerance or path.n_steps > MOST_STEPS
             # An optimum of zero is never close in proportion, so long runs are checked as well.
             if gap < tolerance or is_over or (stage >= SUSPICIOUS_STAGES and stage % 2 == 0):
@@ -70,7 +73,23 @@ class Barrier(Solver):
                 if is_over or lowest < 1e-3 * tolerance or before <= tolerance:
                     break
             path.weight *= 0.05
-        return best
+        is_blurred = lowest > tolerance and np.abs(path.params).max() > 1e6
+        return best._replace(report=BLURRED) if is_blurred else best
+
+
+def finish(problem: ScaledProblem, first: Iterate, progress: Progress) -> Iterate:
+    """Another solver's attempt if that is certified, or else the barrier's if that is better."""
+    if progress.exhausted:
+        return first
+    objective, certificate, *_ = assess(problem, first, progress.tolerance)
+    if certificate.holds or problem.has_run_away(objective) or Barrier().refusal(problem):
+        return first
+    second = Barrier().run(problem, None, progress)
+    # Far from the optimum a certificate only says so, and the barrier's point is the better.
+    rival = assess(problem, second, progress.tolerance).certificate
+    if certificate < min(rival, 1e-3) or not np.isfinite(second.params).all():
+        return first._replace(report=second.report or first.report)
+    return second
 
 
 def _roundings(problem: ScaledProblem, params: Array, earlier: Array) -> list[Array]:
@@ -96,19 +115,15 @@ class _State(NamedTuple):
     ties: Array  # the equalities' multipliers
 
 
-@dataclass
 class _Path:
-    lifted: Lifted
-    weight: float = 1.0  # the barrier's
-    blur: float = 1.0  # the weight at the last step
-    counts_cost: bool = False
-    n_steps: int = 0
+    state: _State
 
-    def __post_init__(self) -> None:
-        lifted, terms = self.lifted, self.lifted.problem.terms
-        slacks = np.maximum(np.abs(self._inequalities(lifted.start)[0]), 1.0)
-        self.state = _State(lifted.start, slacks, 1 / slacks, np.zeros(len(lifted.targets)))
-        self.count = 1 + len(slacks) + (0 if terms.group is None else int(terms.group.max()))
+    def __init__(self, lifted: Lifted) -> None:
+        self.lifted, groups = lifted, lifted.problem.terms.group
+        self.count = 1 + len(lifted.rows) + len(lifted.budgets)  # of the barrier's terms
+        self.count += 0 if groups is None else int(groups.max())
+        self.weight = self.blur = 1.0  # the barrier's weight, now and at the last step
+        self.reach, self.counts_cost, self.n_steps = 1.0, False, 0
 
     @property
     def params(self) -> Array:
@@ -120,23 +135,35 @@ class _Path:
 
     def enter(self) -> bool:
         """Reach the inside of the constraints with no cost, which then sets the first weight."""
-        if not any(self._step()[0] == 1 for _ in range(MOST_STEPS_A_STAGE)):
+        start = self.lifted.start
+        # From outside, slacks that start far below their final size jam against zero.
+        for reach in 1.0, 1e3, 1e6, 1e9:
+            self.reach, slacks = reach, np.maximum(np.abs(self._inequalities(start)[0]), reach)
+            self.state = _State(start, slacks, 1 / slacks, np.zeros(len(self.lifted.targets)))
+            if any(self._step()[0] == 1 for _ in range(MOST_ENTERING_STEPS)):
+                break
+        else:
             return False
+        self.reach = 1.0
         vector, slacks, _, ties = self.state
         gradient = self.lifted.cost(vector, 1e-300)[1]
         self.weight = self.blur = np.abs(gradient).max() * (1 + np.abs(vector).max()) + 1e-200
         self.state, self.counts_cost = _State(vector, slacks, self.weight / slacks, 0 * ties), True
         return bool(np.isfinite(self.weight))
 
-    def centre(self) -> None:
+    def centre(self) -> bool:
         level = self.objective
         for count in range(MOST_STEPS_A_STAGE):
             length, decrement = self._step()
+            lower = self.objective if count > 1 else level
+            if self.lifted.problem.has_run_away(lower):
+                break
             # Far from its optimum, a barrier that is too light would hold the point to its walls.
-            if count > 5 and level - (lower := self.objective) > 100 * self.count * self.weight:
+            if count > 5 and level - lower > 100 * self.count * self.weight:
                 self.weight, level = (level - lower) / (10 * self.count), lower
             if not length or (length == 1 and decrement < 0.1 * self.count * self.weight):
-                break
+                return length == 1
+        return False
 
     def _inequalities(self, vector: Array) -> tuple[Array, Array, Array]:
         """Values, which are at most 0 inside, their gradients, and the budgets' curvatures."""
@@ -160,16 +187,17 @@ class _Path:
         lifted, weight, (vector, slacks, duals, ties) = self.lifted, self.weight, self.state
         self.n_steps += 1
         # The barrier alone would run off along a flat direction. This outweighs it, and no more.
-        ridge = self.count * weight / (1 + np.sum((vector - lifted.start) ** 2))
+        ridge = 2 * self.count * weight / (self.reach**2 + np.sum((vector - lifted.start) ** 2))
         value, gradient = self._cost(vector, ridge)
         values, rows, curvatures = self._inequalities(vector)
         breach, rounding = values + slacks, 1e-15 * (np.abs(rows) @ np.abs(vector))
+        is_budget = np.arange(len(slacks)) >= len(lifted.rows)
         miss = lifted.targets - lifted.equalities @ vector
-        breach[np.abs(breach) <= rounding] = 0.0
-        if self.counts_cost:  # linear rows stay met, and their stiffness would magnify rounding
-            breach[: len(lifted.rows)] = 0.0
-            miss[np.abs(miss) <= 1e-14 * (np.abs(lifted.equalities) @ np.abs(vector))] = 0.0
-        diagonal = ridge + duals[len(lifted.rows) :] @ curvatures
+        # Linear rows stay met but for rounding, which their stiffness would magnify.
+        size = 1 + np.abs(vector).max()
+        breach[np.abs(breach) <= np.where(is_budget, rounding, 1e-13 * size)] = 0.0
+        miss[np.abs(miss) <= 1e-14 * (np.abs(lifted.equalities) @ np.abs(vector))] = 0.0
+        diagonal = ridge + duals[is_budget] @ curvatures
         roots = [np.sqrt(duals / slacks)[:, None] * rows]
         if self.counts_cost:
             diagonal = diagonal + lifted.powers(lifted.problem.terms, vector)[2]
@@ -189,16 +217,18 @@ class _Path:
         decrement = soft @ soft + (duals / slacks) @ slack_move**2
 
         # The Lagrangian at the new multipliers falls along the step, even from outside.
-        budgets = slice(len(lifted.rows), None)
         length = _room(slacks, slack_move)
         noise = 1e-13 * (abs(value) + np.abs(gradient) @ np.abs(vector))
+        noise += (
+            value_rounding(lifted.problem.risk, self.params, value) * lifted.problem.loss.smooth
+        )
         for _ in range(40):
             trial = vector + length * move
             change = self._cost(trial, ridge)[0] - value - length * (gradient @ move)
             change -= weight * np.sum(np.log1p(shares := length * slack_move / slacks) - shares)
             if lifted.budgets:
                 bends = self._inequalities(trial)[0] - values - length * (rows @ move)
-                change += np.maximum(goal, duals)[budgets] @ (bends - 10 * rounding)[budgets]
+                change += np.maximum(goal, duals)[is_budget] @ (bends - 10 * rounding)[is_budget]
             # `change` is the part beyond the first order, and the slope is -decrement.
             if change <= 0.9 * length * decrement + noise:
                 duals = duals + _room(duals, goal - duals) * (goal - duals)

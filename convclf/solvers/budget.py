@@ -12,7 +12,10 @@ from ..certificate import Iterate
 from ..conditions import BudgetLimit
 from ..errors import ConvergenceError
 from ..scaled import ScaledProblem
+from .barrier import finish
 from .base import Progress, Solver
+
+MOST_ITERATIONS = 2000  # over all its fits; a search that succeeds takes about a hundred
 
 
 def has_lone_budget(problem: ScaledProblem) -> bool:
@@ -35,13 +38,20 @@ class BudgetSearch(Solver):
         return self.inner.refusal(_as_penalty(problem, 1.0))
 
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
+        # Where the penalty's optimum is not unique, spending jumps and no lambda matches.
+        return finish(problem, self._search(problem, start, progress), progress)
+
+    def _search(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         (budget,) = problem.conditions
         assert isinstance(budget, BudgetLimit)
         ((q, weights),) = budget.terms.powers.items()
         fits: dict[float, Array] = {}
+        last_iteration = progress.n_iter + MOST_ITERATIONS
 
         @cache
         def overspend(log_lam: float) -> float:
+            if fits and progress.n_iter > last_iteration:
+                raise ConvergenceError("the fits are too hard for a search")
             nearest = min(fits, key=lambda known: abs(known - log_lam), default=None)
             warm = start if nearest is None else fits[nearest]
             fit = self.inner.run(_as_penalty(problem, math.exp(log_lam)), warm, progress)
@@ -77,4 +87,5 @@ class BudgetSearch(Solver):
             pass
         finally:
             progress.tolerance = tolerance
-        return answer(min(fits, key=lambda known: abs(overspend(known))))
+        spent = {known: budget.terms.value(fit) for known, fit in fits.items()}
+        return answer(min(spent, key=lambda known: abs(spent[known] - budget.limit)))

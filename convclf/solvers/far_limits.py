@@ -1,4 +1,4 @@
-"""Separated data whose fit is finite only because a bound, budget or linear row is in the way.
+"""Separated data whose fit is finite only because a constraint is in the way.
 
 The likelihood is flat to rounding long before a loose limit is reached, so a solver stops short of
 it with a certificate that holds. The optimum is on the limit, and that is where we report it.
@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array, smallest_eigenvalue
 from ..certificate import Iterate
-from ..conditions import BudgetLimit, CvxpyCode, LinearRows
+from ..conditions import CvxpyCode, LinearRows
 from ..risks import FirthRisk
 from ..scaled import ScaledProblem
 from .base import LARGEST_SYSTEM
@@ -24,9 +24,10 @@ def run_to_limits(problem: ScaledProblem, iterate: Iterate) -> Iterate:
     is_limited = terms.bounds is not None or problem.conditions
     if not (problem.loss.is_likelihood and is_limited) or isinstance(risk, FirthRisk):
         return iterate
-    if any(isinstance(condition, CvxpyCode) for condition in problem.conditions):
-        return iterate
     unlimited = free_parameters(replace(problem, terms=replace(terms, bounds=None), conditions=()))
+    for condition in problem.conditions:
+        if isinstance(condition, CvxpyCode) and condition.is_penalty:
+            unlimited &= ~condition.touched
     for _ in range(risk.size):
         free = unlimited & terms.is_smooth_at(params)
         if not 0 < free.sum() <= LARGEST_SYSTEM // 10:
@@ -48,7 +49,8 @@ def _room(problem: ScaledProblem, params: Array, direction: Array) -> float:
     def breach(point: Array) -> float:
         breaches = [0.0]
         for condition in problem.conditions:
-            assert isinstance(condition, BudgetLimit | LinearRows)
+            if isinstance(condition, CvxpyCode):
+                continue
             none = np.zeros(len(condition.lower) if isinstance(condition, LinearRows) else 1)
             breaches.append(condition.account(point, none, 1.0).violation)
         return max(breaches)
@@ -57,6 +59,9 @@ def _room(problem: ScaledProblem, params: Array, direction: Array) -> float:
     moving, allowed = direction != 0, max(breach(params), 1e-14)
     to_bounds = (np.where(direction > 0, upper, lower) - params)[moving] / direction[moving]
     inside, outside = 0.0, min(to_bounds.min() * (1 + 1e-14), 1e13)
+    for condition in problem.conditions:
+        if isinstance(condition, CvxpyCode) and not condition.is_penalty:
+            outside = min(outside, condition.room(params, direction))
     if breach(params + outside * direction) <= allowed:
         return outside
     for _ in range(100):

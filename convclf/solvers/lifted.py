@@ -5,13 +5,12 @@ each row of a hinge, then whatever variables cvxpy needs to state the user's cod
 Bounds, margins and `Linear` are linear rows too. Budgets are the only curved constraints.
 """
 
-from typing import Any, NamedTuple
-
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Array
 from ..certificate import Iterate
+from ..code_rows import Rows, linear_form
 from ..conditions import BudgetLimit, CvxpyCode, LinearRows
 from ..faint_curvature import hessian_root
 from ..risks import Risk
@@ -19,57 +18,11 @@ from ..scaled import ScaledProblem
 from ..terms import Terms, limit_kinds
 
 
-class Rows(NamedTuple):
-    """lower <= on_params @ params + on_own @ own <= upper, where `own` costs `prices`."""
-
-    on_params: Array
-    lower: Array
-    upper: Array
-    on_own: Array
-    prices: Array
-
-
-def _plain_rows(matrix: Array, lower: Array, upper: Array) -> Rows:
-    return Rows(matrix, lower, upper, np.zeros((len(matrix), 0)), np.zeros(0))
-
-
-def as_program(code: CvxpyCode) -> tuple[Any, Any]:
-    """The code as a cvxpy problem, and its variable."""
-    import cvxpy as cp
-
-    point = cp.Variable(code.mapping.shape[1])
-    cost, constraints = code.on(point)
-    return cp.Problem(cp.Minimize(cost), constraints), point
-
-
-def _code_rows(code: CvxpyCode) -> Rows:
-    import cvxpy as cp
-
-    program, point = as_program(code)
-    # The first rows are there only to show which columns cvxpy gave to the parameters.
-    marked = cp.Problem(program.objective, [point == 0, *program.constraints])
-    data = marked.get_problem_data("CLARABEL")[0]
-    matrix, upper = data["A"].toarray(), data["b"][point.size :]
-    columns, matrix = np.abs(matrix[: point.size]).argmax(axis=1), matrix[point.size :]
-    lower = np.where(np.arange(len(upper)) < data["dims"].zero - point.size, upper, -np.inf)
-    own = np.delete(np.arange(matrix.shape[1]), columns)
-    # Its own variables are in the user's units, and are brought to those of the parameters.
-    sizes = np.abs(matrix[:, columns]).max(axis=1, initial=0)[:, None] * (matrix[:, own] != 0)
-    units = np.where(sizes.any(axis=0), sizes.max(axis=0, initial=0), sizes.max(initial=0) or 1.0)
-    prices = data["c"]
-    if prices[columns].any():  # a cost that is linear in the parameters gets a variable too
-        on_params = np.vstack([matrix[:, columns], prices[columns]])
-        on_own = sparse.block_diag([matrix[:, own] * units, [[-1.0]]]).toarray()
-        limits = np.append(lower, 0.0), np.append(upper, 0.0)
-        return Rows(on_params, *limits, on_own, np.append(prices[own] * units, 1.0))
-    return Rows(matrix[:, columns], lower, upper, matrix[:, own] * units, prices[own] * units)
-
-
 def _margin_rows(risk: Risk) -> Rows:
     matrix, count = risk.target[:, None] * risk.design.toarray(), len(risk.target)
     demands = np.ones(count) if risk.offset is None else 1 - risk.target * risk.offset
     if np.isinf(caps := risk.loss.dual_caps(risk.shares)).any():
-        return _plain_rows(matrix, demands, np.full(count, np.inf))
+        return Rows.plain(matrix, demands, np.full(count, np.inf))
     on_params, lower = np.vstack([matrix, 0 * matrix]), np.append(demands, np.zeros(count))
     return Rows(on_params, lower, np.full(2 * count, np.inf), np.tile(np.eye(count), (2, 1)), caps)
 
@@ -90,14 +43,14 @@ class Lifted:
         sides = np.zeros(2 * count), np.full(2 * count, np.inf)
         ceilings = np.tile(np.eye(count), (2, 1)), np.zeros(count)
         self.blocks = [Rows(np.vstack([picks, -picks]), *sides, *ceilings)]
-        self.blocks.append(_plain_rows(every, *problem.terms.limits))
+        self.blocks.append(Rows.plain(every, *problem.terms.limits))
         if not problem.loss.smooth:
             self.blocks.append(_margin_rows(risk))
         for each in problem.conditions:
             if isinstance(each, LinearRows):
-                self.blocks.append(_plain_rows(each.matrix.toarray(), each.lower, each.upper))
+                self.blocks.append(Rows.plain(each.matrix.toarray(), each.lower, each.upper))
             elif isinstance(each, CvxpyCode):
-                self.blocks.append(_code_rows(each))
+                self.blocks.append(linear_form(each.on, risk.size))
         on_params, lower, upper, on_own, prices = zip(*self.blocks, strict=True)
         matrix = np.hstack([np.vstack(on_params), sparse.block_diag(on_own).toarray()])
         self.lengths = np.linalg.norm(matrix, axis=1)
@@ -123,7 +76,7 @@ class Lifted:
             if q < 2:
                 where, weights = terms.size + np.arange(len(self.kinked)), weights[self.kinked]
             size = np.abs(vector[where]) + 1e-150
-            value += weights @ size**q / q
+            value += float(weights @ size**q) / q
             gradient[where] += weights * size ** (q - 1) * (np.sign(vector[where]) if q >= 2 else 1)
             curvature[where] += (q - 1) * weights * size ** (q - 2)
         return value, gradient, curvature
@@ -149,12 +102,8 @@ class Lifted:
         roots = [np.zeros((0, risk.size))]
         if risk.loss.smooth:
             roots.append(hessian_root(risk, params, np.ones(risk.size, dtype=bool), diagonal))
-        if terms.group is not None and terms.group_scale is not None:
-            norms = terms.group_norms(params)
-            along, spread = terms.group_scale * params / (norms + 1e-300), np.hypot(blur, norms)
-            radial = np.outer(along, along) * (terms.group[:, None] == terms.group)
-            bend = np.eye(risk.size) - (1 - np.sqrt(blur / spread)) * radial
-            roots.append(bend * terms.group_scale / np.sqrt(blur + spread))
+        if terms.group is not None:
+            roots.append(terms.group_root(params, blur))
         return np.vstack(roots)
 
     def iterate(self, params: Array, on_equalities: Array, on_inequalities: Array) -> Iterate:

@@ -8,12 +8,12 @@ Clarabel's precision, and small enough, the barrier method takes over.
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Iterate, assess
+from ..certificate import Iterate
 from ..conic import run_back_end
 from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from .back_ends import pose_rest, scaled_variable
-from .barrier import Barrier
+from .barrier import Barrier, finish
 from .base import Progress, Solver, needs_smooth_loss
 from .descent import descend
 from .sharpen import sharpen
@@ -31,20 +31,6 @@ class Sequential(Solver):
         return needs_smooth_loss(problem)
 
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
-        if Barrier().refusal(problem) is not None:
-            return self._descend(problem, start, progress, MOST_STEPS)
-        first = self._descend(problem, start, progress, STEPS_BEFORE_BARRIER)
-        certificate = assess(problem, first, progress.tolerance).certificate
-        if certificate.holds or progress.exhausted:
-            return first
-        second = Barrier().run(problem, None, progress)
-        verdict = assess(problem, second, progress.tolerance)
-        # Far from the optimum a certificate only says so, and the barrier's point is the better.
-        return first if certificate < min(verdict.certificate, 1e-3) else second
-
-    def _descend(
-        self, problem: ScaledProblem, start: Array | None, progress: Progress, most_steps: int
-    ) -> Iterate:
         latest = Iterate(problem.start)
 
         def minimise_model(
@@ -58,7 +44,7 @@ class Sequential(Solver):
         origin = problem.risk.evaluate(problem.start if start is None else start, hessian=True)
         feasible = minimise_model(problem, origin, np.asarray(origin.hessian), 0.0)
         if not np.isfinite(feasible).all():
-            return latest
+            return finish(problem, latest, progress)
         if not np.isfinite(problem.risk.evaluate(feasible).value):  # its cut-points have crossed
             n_cuts = problem.risk.n_cuts
             feasible = np.concatenate([origin.params[:n_cuts], feasible[n_cuts:]])
@@ -69,12 +55,12 @@ class Sequential(Solver):
             minimise_model,
             progress,
             precision=1e-6 * progress.tolerance,
-            most_steps=most_steps,
+            most_steps=MOST_STEPS if Barrier().refusal(problem) else STEPS_BEFORE_BARRIER,
         )
         # The last model's minimiser is one step better than `params`, and matches the multipliers.
         if not np.abs(latest.params - params).max() <= 1e-3 * (1 + np.abs(params).max()):
             latest = latest._replace(params=params)
-        return sharpen(problem, latest, progress.tolerance)
+        return finish(problem, sharpen(problem, latest, progress.tolerance), progress)
 
 
 def _solve_model(problem: ScaledProblem, point: Point, hessian: Array) -> Iterate:

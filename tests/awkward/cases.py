@@ -48,7 +48,7 @@ class Limits:
 
     def stated(self, units):
         if self.in_cvxpy:
-            return [lambda coef: self._written(coef)]
+            return [self._written]
         stated = [cc.Budget(self.budget, self.q)] if self.budget < np.inf else []
         if np.isfinite([self.lower, self.upper]).any():
             stated.append(cc.Bounds(self.lower, self.upper))
@@ -58,8 +58,10 @@ class Limits:
 
     def _written(self, coef):
         total = cp.sum(coef, axis=0)
+        if self.upper == -self.lower < np.inf:
+            return [cp.abs(coef) <= self.upper]
         if self.least == self.most:
-            return [total == self.most]
+            return [total == self.most, *([coef >= 0] if self.lower == 0 else [])]
         floors = [a >= b for a, b in [(coef, self.lower), (total, self.least)] if b > -np.inf]
         return floors + [a <= b for a, b in [(coef, self.upper), (total, self.most)] if b < np.inf]
 

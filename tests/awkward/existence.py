@@ -62,6 +62,14 @@ def _centred(case):
     return np.where(np.ptp(case.X, axis=0) > 0, case.X - np.median(case.X, axis=0), 0.0)
 
 
+def condition(case):
+    """Of the standardised columns that vary and are distinct."""
+    centred = np.unique(case.X[:, np.ptp(case.X, axis=0) > 0], axis=1)
+    centred = centred - centred.mean(axis=0)
+    singular = np.linalg.svd(centred / centred.std(axis=0), compute_uv=False)[: len(centred) - 1]
+    return singular[0] / singular[-1]
+
+
 def strict_margins(case):
     """Which margins some endless direction makes positive; None if HiGHS cannot tell."""
     margins = inequalities(case, _centred(case))

@@ -57,6 +57,8 @@ def _solve(problem, solver):
 
 def _check(case, problem, result):
     if isinstance(result, cc.ConvergenceError):
+        if "rounding blurs" in str(result) and existence.condition(case) > 1e8:
+            return "ConvergenceError that blames rounding, and the condition number is over 1e8"
         raise result
     assert isinstance(result, cc.InfeasibleError) != case.limits.are_feasible, repr(result)
     if isinstance(result, cc.InfeasibleError):
@@ -67,7 +69,7 @@ def _check(case, problem, result):
         return "NotSeparableError, " + ("beyond the LP" if verdict is None else "as the LP finds")
     if isinstance(result, cc.SeparationError):
         if case.loss == "discriminant":
-            return _check_endless_discriminant(case, result.separation)
+            return _check_endless_discriminant(case, problem, result.separation)
         return _check_separation(case, result.separation)
     doubt = ""
     if LOSSES[case.loss].is_likelihood and not case.is_firth:
@@ -92,10 +94,13 @@ def _check_separation(case, found):
     return "SeparationError, as the LP finds"
 
 
-def _check_endless_discriminant(case, found):
+def _check_endless_discriminant(case, problem, found):
+    """A bridge with q just above 1 has an optimum, but it may lie beyond what floats can fit."""
     scores = case.X @ found.direction
     within = sum(np.var(scores[case.y == k], axis=0) for k in range(3))
     assert within.max() < 1e-4 * scores.var(axis=0).max(), "the direction varies within classes"
+    falls = [problem.objective(length * found.direction) for length in np.logspace(0, 24, 13)]
+    assert min(falls) < -1e4, "the objective does not fall far along the direction"
     return "SeparationError, with a discriminant that is constant within classes"
 
 
@@ -105,6 +110,8 @@ def _rounding(case, problem, coef, intercept):
     signs = np.random.default_rng(0).choice([-1, 1], (3, *coef.shape))
     moved = [problem.objective(coef * (1 + 2e-15 * each), intercept) for each in signs]
     floor = 1e-14 * (np.var(case.y) if case.loss == "squared" else 1.0)
+    if case.loss == "hinge":  # a row on the margin pays for its score's rounding in full
+        floor *= 1 + np.max(np.abs(case.X) @ np.abs(coef))
     return max(abs(value - here) for value in moved) + floor * (case.loss != "hard margin")
 
 
@@ -122,9 +129,9 @@ def _check_answer(case, problem, solution):
         best = min(problem.objective(each, intercept) for each in nearby)
         assert ours <= best + 5 * allowance, "a point nearby is better"
         return "a local minimum that no point nearby beats"
-    if "probit" in case.loss or ("logit" in case.loss and len(case.y) == TALL):
+    if "probit" in case.loss or (LOSSES[case.loss].is_likelihood and len(case.y) == TALL):
         name, found = "SciPy", rivals.by_scipy(case)
-        loss = rivals.interval_loss(case, case.X @ coef, intercept)[0]
+        loss = rivals.likelihood(case, case.X @ coef, intercept)[0]
         plain = problem.with_penalty(None).objective(coef, intercept)
         assert plain == pytest.approx(loss, rel=1e-9, abs=allowance), "the likelihood differs"
     else:

@@ -1,4 +1,4 @@
-"""Answers from elsewhere: cvxpy's, or SciPy's for the probits and for logits on tall data."""
+"""Answers from elsewhere: cvxpy's, or SciPy's for the probits and any likelihood on tall data."""
 
 import cvxpy as cp
 import numpy as np
@@ -62,52 +62,75 @@ def interval_loss(case, index, intercepts):
     return -shares @ log_mass, at_lower - at_upper, by_end[1:-1]
 
 
+def softmax_loss(case, index, intercepts):
+    """As `interval_loss`, for the multinomial."""
+    logs, shares = (
+        special.log_softmax(index + intercepts, axis=1),
+        case.weights / case.weights.sum(),
+    )
+    slopes = shares[:, None] * (np.exp(logs) - np.eye(3)[case.y])
+    return -shares @ logs[np.arange(len(logs)), case.y], slopes, slopes.sum(axis=0)
+
+
+def likelihood(case, index, intercepts):
+    if case.loss == "multinomial":
+        return softmax_loss(case, index, intercepts)
+    value, by_index, by_intercept = interval_loss(case, index.ravel(), intercepts)
+    return value, by_index[:, None], by_intercept
+
+
 def by_scipy(case):
     """SLSQP on standardised columns, with each coefficient split into two positive parts."""
-    limits, n_columns, n_cuts = case.limits, case.X.shape[1], case.y.max()
+    limits, n_columns = case.limits, case.X.shape[1]
+    width, n_intercepts = (3, 3) if case.loss == "multinomial" else (1, case.y.max())
     mean, spread = case.X.mean(axis=0), np.where(np.ptp(case.X, axis=0), case.X.std(axis=0), 1.0)
-    scaled, units, pairs = (case.X - mean) / spread, case.units / spread, np.arange(n_columns) // 2
+    scaled, spread, pairs = (case.X - mean) / spread, spread[:, None], np.arange(n_columns) // 2
+    units, weights = case.units[:, None] / spread, np.reshape(case.column_weights, (-1, 1))
 
     def parts(flat):
-        plus, minus = flat[n_cuts:].reshape(2, -1)
+        plus, minus = flat[n_intercepts:].reshape(2, n_columns, width)
         return plus - minus, np.abs(plus + minus)
+
+    def joined(by_intercept, by_plus, by_minus):
+        return np.concatenate([by_intercept, by_plus.ravel(), by_minus.ravel()])
 
     def objective(flat):
         coef, size = parts(flat)
-        value, by_index, by_cut = interval_loss(case, scaled @ coef, flat[:n_cuts])
-        by_coef, by_size = by_index @ scaled, np.zeros(n_columns)
+        value, by_index, by_intercept = likelihood(case, scaled @ coef, flat[:n_intercepts])
+        by_coef, by_size = scaled.T @ by_index, np.zeros(coef.shape)
         for q, lam in case.powers.items():
-            value += lam * np.sum(case.column_weights * (units * size) ** q) / q
-            by_size += lam * case.column_weights * units**q * size ** (q - 1)
-        norms = np.sqrt(np.bincount(pairs, (units * size) ** 2) + 1e-300)
-        strengths, jumps = case.grouped * np.sqrt(np.bincount(pairs)), np.diff(units * coef)
-        by_size += (strengths / norms)[pairs] * units**2 * size
-        by_coef -= case.fused * units * np.diff(np.sign(jumps), prepend=0, append=0)
+            value += lam * np.sum(weights * (units * size) ** q) / q
+            by_size += lam * weights * units**q * size ** (q - 1)
+        norms = np.sqrt(np.bincount(pairs, np.sum((units * size) ** 2, axis=1)) + 1e-300)
+        strengths = case.grouped * np.sqrt(np.bincount(pairs))
+        by_size += (strengths / norms)[pairs, None] * units**2 * size
+        jumps = np.diff(units * coef, axis=0)
+        by_coef -= case.fused * units * np.diff(np.sign(jumps), axis=0, prepend=0, append=0)
         value += strengths @ norms + case.fused * np.abs(jumps).sum()
-        return value, np.concatenate([by_cut, by_size + by_coef, by_size - by_coef])
+        return value, joined(by_intercept, by_size + by_coef, by_size - by_coef)
 
     def spent(flat):
         return np.sum((units * parts(flat)[1]) ** limits.q)
 
     def spending(flat):
         slopes = limits.q * units**limits.q * parts(flat)[1] ** (limits.q - 1)
-        return np.concatenate([np.zeros(n_cuts), slopes, slopes])
+        return joined(np.zeros(n_intercepts), slopes, slopes)
 
-    constraints = []
+    constraints, classes = [], np.eye(width)[int(reference_is_zero(case)) :]
     if limits.budget < np.inf:
         constraints.append(optimize.NonlinearConstraint(spent, -np.inf, limits.budget, spending))
     if np.isfinite([limits.least, limits.most]).any():
-        total = np.concatenate([np.zeros(n_cuts), 1 / spread, -1 / spread])
-        constraints.append(optimize.LinearConstraint(total, limits.least, limits.most))
-    reach = np.concatenate([limits.upper * spread, -limits.lower * spread])
+        totals = [joined(np.zeros(n_intercepts), k / spread, -k / spread) for k in classes]
+        constraints.append(optimize.LinearConstraint(totals, limits.least, limits.most))
+    reach = [np.where(classes.any(axis=0), x * spread, 0.0) for x in (limits.upper, -limits.lower)]
     found = optimize.minimize(
         objective,
-        np.concatenate([-np.arange(n_cuts), np.zeros(2 * n_columns)]),
+        np.pad(-1.0 * np.arange(n_intercepts), (0, 2 * n_columns * width)),
         jac=True,
         method="SLSQP",
-        bounds=[(None, None)] * n_cuts + [(0, each) for each in reach],
+        bounds=[(None, None)] * n_intercepts + [(0, each) for each in np.ravel(reach)],
         constraints=constraints,
         options={"ftol": 1e-13, "maxiter": 150},
     ).x
     coef = made_feasible(case, parts(found)[0] / spread)
-    return coef, found[:n_cuts] - mean @ coef
+    return coef if width > 1 else coef[:, 0], found[:n_intercepts] - mean @ coef
