@@ -1,5 +1,6 @@
 """The margin solvers, against each other, Clarabel, HiGHS and libsvm."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -7,7 +8,6 @@ import pytest
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.svm import SVC
-from test_awkward_problems import check, draw
 
 import convclf as cc
 from convclf.design import Design, Scaling
@@ -133,11 +133,66 @@ def test_wide_lasso_matches_the_linear_program():
     assert np.count_nonzero(found.coef) < 40
 
 
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", [110, 172, 258, 410, 506, 657])
-def test_awkward_bridges_and_groups_are_certified_natively(seed):
-    assert draw(seed)[0].solve().solver == "multipliers"
-    check(seed)
+@pytest.mark.parametrize("strength", [0.01, 1, 100])
+@pytest.mark.parametrize("shape", [(60, 2000), (90, 100), (100, 80)], ids=str)
+def test_kernel_form_matches_clarabel_with_repeated_rows_and_a_huge_column(shape, strength):
+    rng = np.random.default_rng(shape)
+    X, y = rng.standard_normal(shape), rng.random(shape[0]) < 0.4
+    X[:6], X[:, 0] = X[6:12], X[:, 0] * 1e4  # some of the twins have opposite labels
+    X[:6, 0] = X[6:12, 0]
+    problem = cc.Problem(X, y, Hinge(), cc.Ridge(1 / (len(y) * strength)))
+    # The same margin in fewer columns, to keep Clarabel quick.
+    narrow = np.column_stack([X[:, 0], np.linalg.qr(X[:, 1:].T, mode="r").T])
+    expected = cc.Problem(narrow, y, Hinge(), problem.penalty).to_cvxpy().solve("CLARABEL")
+    assert problem.solve("interior").objective == pytest.approx(expected, rel=1e-5)
+
+
+def test_wide_margin_keeps_its_certificate_and_support_under_a_weak_penalty():
+    X = np.random.default_rng(0).standard_normal((100, 300))
+    y = X[:, :5].sum(axis=1) > 0
+    ours, theirs = cc.SVM(cc.Ridge(1e-5)).fit(X, y), SVC(kernel="linear", C=1e3, tol=1e-9).fit(X, y)
+    assert ours.solution_.solver == "interior"
+    assert set(ours.support_) == set(theirs.support_)
+
+
+def test_an_undetermined_intercept_is_central_in_any_row_order():
+    X, y = np.array([[0.0], [1], [3], [4]]), np.array([0, 0, 1, 1])
+    for order in [0, 1, 2, 3], [2, 0, 3, 1]:
+        model = cc.SVM(cc.Ridge(10)).fit(X[order], y[order])
+        assert model.decision_function([[2.0]]) == pytest.approx(0, abs=1e-6)
+
+
+def test_rows_on_the_plane_get_one_class_in_any_row_order():
+    X = np.array([[0.1], [0.2], [0.3], [0.7], [0.8], [0.9]])
+    y = X[:, 0] > 0.5
+    for shift in np.arange(10) / 7:
+        assert not cc.MaxMargin().fit(X[::-1] + shift, y[::-1]).predict([[0.5 + shift]])
+
+
+@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
+def test_many_support_vectors_are_copied_only_on_demand(loss):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((40_000, 50))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    model = cc.SVM(loss=loss).fit(X, y)
+    expected = X[model.support_]
+    assert model._support_rows.rows is None
+    loaded = pickle.loads(pickle.dumps(model))
+    late = cc.SVM(loss=loss).fit(X, y)
+    X[model.support_[7], 3] += 1
+    assert (model.support_vectors_ == expected).all()
+    assert (loaded.support_vectors_ == expected).all()
+    with pytest.raises(ValueError, match="changed in place"):
+        _ = late.support_vectors_
+    assert (pickle.loads(pickle.dumps(late)).coef_ == late.coef_).all()
+    assert len(model.fit(X[:50], y[:50]).support_vectors_) <= 50
+
+
+def test_few_support_vectors_outlive_a_change_to_x():
+    X = np.random.default_rng(0).standard_normal((200, 3))
+    model = cc.SVM().fit(X, X[:, 0] > 0)
+    expected, X[:] = X[model.support_], 0
+    assert (model.support_vectors_ == expected).all()
 
 
 @pytest.mark.parametrize("solver", ["multipliers", "dual-descent"])

@@ -1,8 +1,12 @@
-"""Some rows of a design, laid out for a few products before they are chosen afresh."""
+"""Some rows of a design, laid out for the products that the margin solvers take."""
+
+from dataclasses import dataclass
+
+import numpy as np
 
 from ..arrays import Array
 from .blocks import Block, ScaledBlock, SparseBlock
-from .design import Design
+from .design import COPIED_ENTRIES, Design
 from .held import SERIAL_ENTRIES
 
 
@@ -15,3 +19,50 @@ def chosen_rows(design: Design, index: Array) -> Design | Block:
             SparseBlock(design.values if is_whole else design.values[index]), scaling
         )
     return design if is_whole else design.rows(index)
+
+
+class DenseRows:
+    """Rows so few that a product costs less than the call, and so has no layers around it."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values
+        self.dot, self.transpose_dot, self.take = values.dot, values.T.dot, values.__getitem__
+
+    def gram(self, weights: Array) -> Array:
+        rooted = self.values.T * np.sqrt(weights)
+        return rooted.dot(rooted.T)
+
+
+@dataclass
+class StackedRows:
+    """The rows of `design` times `signs`, followed by the dense rows `extra`."""
+
+    design: Design
+    signs: Array
+    extra: Array
+
+    def dot(self, params: Array) -> Array:
+        return np.concatenate([self.signs * self.design.dot(params), self.extra @ params])
+
+    def transpose_dot(self, duals: Array) -> Array:
+        count = len(self.signs)
+        return self.design.transpose_dot(self.signs * duals[:count]) + duals[count:] @ self.extra
+
+    def gram(self, weights: Array) -> Array:
+        count = len(self.signs)
+        return self.design.gram(weights[:count]) + (self.extra.T * weights[count:]) @ self.extra
+
+    def take(self, index: Array) -> Array:
+        """The rows at the sorted positions `index`, dense."""
+        own, others = np.split(index, [index.searchsorted(len(self.signs))])
+        rows = self.signs[own, None] * self.design.rows(own).toarray()
+        return np.vstack([rows, self.extra[others - len(self.signs)]])
+
+
+def signed_rows(design: Design, signs: Array, extra: Array) -> DenseRows | StackedRows:
+    n_rows, n_columns = design.shape
+    if n_rows * n_columns > COPIED_ENTRIES:
+        return StackedRows(design, signs, extra)
+    values = np.empty((n_rows + len(extra), n_columns), order="F")
+    values[:n_rows], values[n_rows:] = signs[:, None] * design.toarray(), extra
+    return DenseRows(values)

@@ -28,6 +28,7 @@ def _sweep(
     columns: Array,
     data: Array,
     coef: Array,
+    softness: Array,
     level: float,
     constant: float,
     table: Array,
@@ -35,24 +36,33 @@ def _sweep(
     duals: Array,
     slopes: Array,
 ) -> float:
-    """`coef` pairs each coefficient with its softness. A dense X has no `columns`."""
-    total, is_dense = 0.0, len(columns) == 0
+    """A dense X has no `columns`. A `softness` of one entry serves every column."""
+    total, is_dense, is_even = 0.0, len(columns) == 0, len(softness) == 1
+    one, two = np.uint64(1), np.uint64(2)  # unsigned indices spare a test for negative ones
     for row in order:
         sign, goal, cap, give, length, cross = table[row]
         first, last = np.uint64(starts[row]), np.uint64(starts[row + 1])
-        score = level - total * cross
-        for k in range(first, last):
-            score += data[k] * coef[np.uint64(k - first if is_dense else np.uint64(columns[k])), 0]
-        slope = slopes[row] = goal - sign * score - give * duals[row]
+        # With two running sums, neither waits for the other's addition.
+        score, other, k = level - total * cross, 0.0, first
+        while k + one < last:
+            score += data[k] * coef[k - first if is_dense else np.uint64(columns[k])]
+            other += (
+                data[k + one] * coef[k + one - first if is_dense else np.uint64(columns[k + one])]
+            )
+            k += two
+        if k < last:
+            score += data[k] * coef[k - first if is_dense else np.uint64(columns[k])]
+        slope = slopes[row] = goal - sign * (score + other) - give * duals[row]
         dual = min(max(duals[row] + slope / length, 0.0), cap)
         step = sign * (dual - duals[row])
         if step != 0.0:
             duals[row] = dual
             total += step
             level += step * (constant - cross)
+            shared = step * softness[0]
             for k in range(first, last):
                 column = np.uint64(k - first if is_dense else np.uint64(columns[k]))
-                coef[column, 0] += step * data[k] * coef[column, 1]
+                coef[column] += data[k] * (shared if is_even else step * softness[column])
     return total
 
 
@@ -75,14 +85,18 @@ class RowSweeper:
         raw_softness = softness[scaling.ones :] / scaling.scale**2
         self.drift = raw_softness * scaling.center
         self.constant = self.ones_softness.sum() + self.drift @ scaling.center
-        self.coef, drift = np.zeros((width, 2)), np.zeros(width)
-        self.coef[self.kept, 1], drift[self.kept] = raw_softness, self.drift
+        self.coef, self.softness, drift = np.zeros((3, width))
+        self.softness[self.kept], drift[self.kept] = raw_softness, self.drift
         if design.is_sparse:
             self.storage = values.indptr, values.indices, values.data
-            squares = SparseBlock(values).transposed.power(2).T @ self.coef[:, 1]
+            squares = SparseBlock(values).transposed.power(2).T @ self.softness
         else:
             self.storage = width * np.arange(n_rows + 1), np.zeros(0, np.int32), values.ravel()
-            squares = np.einsum("ij,ij,j->i", values, values, self.coef[:, 1])
+            squares = np.einsum("ij,ij,j->i", values, values, self.softness)
+        # Plain ridge is alike on all raw columns, and any that are left out are usually empty.
+        if np.ptp(raw_softness) <= 1e-14 * raw_softness.max() and design.is_sparse:
+            if len(scaling.kept) == width or self.softness.astype(bool).take(values.indices).all():
+                self.softness = raw_softness[:1]
         cross = values @ drift
         lengths = np.maximum(squares - 2 * cross + self.constant, 1e-14 * squares + 1e-100)
         self.table = np.column_stack([*rows, lengths + rows.give, cross])
@@ -91,9 +105,9 @@ class RowSweeper:
     def sweep(self, params: Array, duals: Array, order: Array) -> tuple[Array, Array]:
         """Update `duals` in place. Returns the new parameters, and the slope that each row met."""
         scaling, slopes = self.scaling, np.zeros(len(duals))
-        raw = self.coef[self.kept, 0] = params[scaling.ones :] / scaling.scale
+        raw = self.coef[self.kept] = params[scaling.ones :] / scaling.scale
         level = params[: scaling.ones].sum() - scaling.center @ raw
-        state = self.coef, level, self.constant, self.table, order, duals, slopes
+        state = self.coef, self.softness, level, self.constant, self.table, order, duals, slopes
         total = _sweep_rows(*self.storage, *state, steps=self.steps_a_row * len(order))
-        body = (self.coef[self.kept, 0] - total * self.drift) * scaling.scale
+        body = (self.coef[self.kept] - total * self.drift) * scaling.scale
         return np.concatenate([params[: scaling.ones] + total * self.ones_softness, body]), slopes

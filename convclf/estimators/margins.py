@@ -1,14 +1,16 @@
 """The hard and soft margins. Three or more classes are fitted one against one."""
 
 from dataclasses import replace
+from functools import cached_property
 from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, Matrix
 from ..constraints import shrunk_terms
+from ..design.deferred_rows import DeferredRows
 from ..inputs import Inputs
 from ..losses import HardMargin, Hinge, Loss, SquaredHinge
 from ..observations import Observations
@@ -27,6 +29,8 @@ class MarginModel(LinearClassifier):
     """
 
     classes_: Array
+    _support_rows: DeferredRows
+    _ties: Any = 0.0  # for each plane, the size up to which a score is rounding
 
     def fit(
         self,
@@ -76,7 +80,7 @@ class MarginModel(LinearClassifier):
         support = np.flatnonzero(sum(solution.duals for solution in solutions))  # type: ignore[misc]
         duals = np.stack([solution.duals[support] for solution in solutions])  # type: ignore[index]
         is_binary = len(solutions) == 1
-        rows = data.row_numbers
+        positions = support if data.row_numbers is None else data.row_numbers.searchsorted(support)
         self._store_linear(
             data,
             classes_=data.response.classes,
@@ -86,10 +90,22 @@ class MarginModel(LinearClassifier):
             intercept_=np.array([solution.intercept for solution in solutions]),
             margin_=margins[0] if is_binary else np.array(margins),
             support_=support,
-            support_vectors_=data.values[support if rows is None else rows.searchsorted(support)],
+            _ties=1e-9 * np.abs([solution.coef for solution in solutions]) @ data.moments.deviation,
+            _support_rows=DeferredRows(data.values, positions),
             duals_=duals[0] if is_binary else duals,
         )
         return self
+
+    @cached_property
+    def support_vectors_(self) -> Matrix:
+        """The rows at `support_`. Those of a large dense X are copied from it on first use."""
+        if (rows := self._support_rows.copy_out()) is None:
+            raise ValueError(
+                "X was changed in place after this fit, before its many support vectors were "
+                "copied. Read support_vectors_ before changing X, or take the rows at support_ "
+                "from the original data."
+            )
+        return rows
 
     def signed_distance(self, X: Any, offset: Any = None) -> Array:
         """From the plane, positive on the later class's side; a column for each pair."""
@@ -100,6 +116,8 @@ class MarginModel(LinearClassifier):
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """The score; or each class's votes, plus less than half a vote for its summed scores."""
         scores = self._scores(X, offset)
+        # Discrete rows can lie on the plane, and rounding must not choose their side.
+        scores[np.abs(scores) <= self._ties] = 0.0
         if scores.ndim == 1:
             return scores
         first, second = np.eye(len(self.classes_))[np.array(np.triu_indices(len(self.classes_), 1))]

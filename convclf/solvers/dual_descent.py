@@ -46,6 +46,7 @@ class DualDescent(Solver):
         params, pull, duals = np.zeros(risk.size), np.zeros(risk.size), np.zeros(len(rows.caps))
         anchor, last_pull, last_duals, awake = params, pull, duals, np.ones(len(duals), dtype=bool)
         streak, checked, wanted, errors = 0, 5, 0.1, [np.inf] * 4
+        is_smooth, ripe = problem.loss.smooth, progress.tolerance / 20
         for count in range(1, MOST_SWEEPS):
             momentum, streak = streak / (streak + HALF_MOMENTUM), streak + 1
             pull, last_pull = pull + momentum * (pull - last_pull), pull
@@ -61,11 +62,14 @@ class DualDescent(Solver):
             resting = np.where(slopes > 0, duals == rows.caps, duals == 0) & (duals == last_duals)
             violation = np.max(np.abs(slopes) * ~resting)
             awake &= ~resting | (np.abs(slopes) <= violation)
-            if violation > wanted and count < 2 * checked and not progress.exhausted:
+            # A smooth loss's gap goes as the violation's square, and its objective as the duals.
+            is_ripe = is_smooth and violation**2 <= ripe * duals.sum()
+            if violation > wanted and count < 2 * checked and not (progress.exhausted or is_ripe):
                 continue
             error = violation
             # A smooth loss's certificate may form a Hessian if it is consulted too soon.
-            if not problem.loss.smooth or violation <= 10 * progress.tolerance:
+            if not is_smooth or is_ripe or violation <= 10 * progress.tolerance:
+                ripe /= 100
                 verdict = assess(problem, Iterate(params, duals), progress.tolerance)
                 progress.record(verdict.objective, 0)
                 if (error := verdict.certificate).holds:

@@ -2,12 +2,12 @@
 
     minimise  x' diag(ridge) x / 2 + linear' x + sum_i caps_i max(0, goals_i - a_i' x),
 
-where an infinite cap makes its row a constraint. Each step solves one system as large as x. At the
-end the rows on the margin are solved as equations, which makes the answer exact and the other rows'
-multipliers exactly zero or exactly their caps.
+where an infinite cap makes its row a constraint. Each step solves one system as large as x. As soon
+as the steps show which rows are on the margin, those are solved as equations, which makes the answer
+exact and the other rows' multipliers exactly zero or exactly their caps.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -16,9 +16,14 @@ import numpy as np
 from ..arrays import Array, add_diagonal, cholesky, solve_factored, typical_size
 from ..certificate import diagonal_decrease, margin_gap
 from ..design import Design
+from ..design.chosen_rows import signed_rows
 
 MOST_STEPS = 150
 ACCURATE = 1e-11
+NEAR = 1e-2  # the relative gap from which the rows on the margin are worth guessing
+
+# From the change wanted in each row's score, and the dual residual, to the changes in x and duals.
+System = Callable[[Array, Array], tuple[Array, Array]]
 
 
 class Candidate(NamedTuple):
@@ -40,31 +45,78 @@ class HingeProgram:
     ridge: Array
     linear: Array
 
-    def dot(self, params: Array) -> Array:
-        return np.concatenate([self.signs * self.design.dot(params), self.extra @ params])
+    def __post_init__(self) -> None:
+        self.rows = signed_rows(self.design, self.signs, self.extra)
+        self.soft = np.isfinite(self.caps)
+        self.prices = np.where(self.soft, self.caps, 0.0)
 
-    def transpose_dot(self, duals: Array) -> Array:
-        count = len(self.signs)
-        return self.design.transpose_dot(self.signs * duals[:count]) + duals[count:] @ self.extra
+    def measure(self, params: Array, duals: Array) -> tuple[float, Array, Array]:
+        """The penalty, the rows' shortfalls, and the dual residual."""
+        slope = self.ridge * params + self.linear
+        residual = slope - self.rows.transpose_dot(duals)
+        return params @ (slope + self.linear) / 2, self.goals - self.rows.dot(params), residual
 
-    def gram(self, weights: Array) -> Array:
-        count = len(self.signs)
-        return self.design.gram(weights[:count]) + (self.extra.T * weights[count:]) @ self.extra
-
-    def dense_rows(self, mask: Array) -> Array:
-        index = np.flatnonzero(mask[: len(self.signs)])
-        own = self.signs[index, None] * self.design.rows(index).toarray()
-        return np.vstack([own, self.extra[mask[len(self.signs) :]]])
-
-    def judge(self, params: Array, duals: Array) -> tuple[Candidate, Array, Array]:
-        """The pair with its relative duality gap, the rows' shortfalls, and the dual residual."""
-        shortfall, radius = self.goals - self.dot(params), 1 + np.abs(params).max()
-        residual = self.ridge * params + self.linear - self.transpose_dot(duals)
+    def judge(
+        self, params: Array, duals: Array, penalty: float, shortfall: Array, residual: Array
+    ) -> Candidate:
+        """The pair with its relative duality gap, from its measurements."""
+        radius = 1 + np.abs(params).max(initial=0)
         loss, gap, violation = margin_gap(shortfall, duals, self.caps, radius)
-        objective = loss + params @ (self.ridge * params / 2 + self.linear)
+        objective = loss + penalty
         gap = min(gap + diagonal_decrease(residual, self.ridge, radius), abs(objective))
         error = max(gap / (abs(objective) + 1e-300), violation)
-        return Candidate(error, objective, params, duals), shortfall, residual
+        return Candidate(error, objective, params, np.minimum(duals, self.caps))
+
+    def start(self, params: Array) -> tuple[Array, Array]:
+        """The state, and the weights to which each row's complementarity is kept in proportion.
+
+        The state's rows are the multipliers, the room under their caps, and the slack of each.
+        """
+        shortfall, soft = self.goals - self.rows.dot(params), self.soft
+        if soft[0]:
+            typical, cushion = self.prices.sum() / np.count_nonzero(soft), 1.0
+        else:
+            # A hard margin's multipliers sum to about twice the objective, over about as many rows
+            # as there are parameters. Starting at the wrong scale costs a step for each factor of 3.
+            objective = params @ (self.ridge * params + self.linear)
+            typical = objective / len(params) or typical_size(self.ridge + self.linear)
+            cushion = max(0.05, shortfall.max())
+        weights = np.where(soft, self.caps / 2, typical)
+        surplus = np.maximum(-shortfall, 0.0) + cushion
+        excess = (surplus + shortfall) * soft
+        duals = weights * np.where(soft, 2 * excess / (excess + surplus), cushion / surplus)
+        room = np.where(soft, 2 * weights * surplus / (excess + surplus), weights)
+        return np.array([duals, room, surplus, excess]), weights
+
+    def system(self, give: Array) -> System:
+        """Newton's equations, in which each row's score may miss by `give` times its dual's move."""
+        stiffness, rows = 1 / give, self.rows
+        factor = cholesky(add_diagonal(rows.gram(stiffness), self.ridge))
+
+        def solve(demand: Array, residual: Array) -> tuple[Array, Array]:
+            move = solve_factored(factor, rows.transpose_dot(stiffness * demand) - residual)
+            return move, stiffness * (demand - rows.dot(move))
+
+        return solve
+
+    @property
+    def most_on_margin(self) -> int:
+        """How many rows can be independent."""
+        return len(self.ridge)
+
+    def hold(
+        self, index: Array, duals: Array, shortfall: Array, residual: Array
+    ) -> tuple[Array, Array]:
+        """The best move that puts the rows at `index` on the margin, and their duals' change."""
+        rows = self.rows.take(index)
+        left, values, right = np.linalg.svd(rows, full_matrices=len(rows) < len(residual))
+        rank = np.count_nonzero(values > 1e-11 * values[0])
+        inverse, null = (right[:rank].T / values[:rank]) @ left[:, :rank].T, right[rank:]
+        move = inverse @ shortfall
+        if len(null):
+            pull = null @ (residual + self.ridge * move)
+            move -= np.linalg.lstsq((null * self.ridge) @ null.T, pull)[0] @ null
+        return move, (residual + self.ridge * move) @ inverse
 
 
 def solve_hinge_program(
@@ -74,105 +126,125 @@ def solve_hinge_program(
     guess: Array | None = None,
 ) -> Candidate:
     """`record` is told each objective, and returns True to stop."""
-    soft = np.isfinite(program.caps)
     params = np.zeros(len(program.ridge)) if guess is None else guess
-    state, weights = _interior_start(program, params, soft)
-    best, ratios, since_best = None, np.ones_like(state), 0
-    for _ in range(MOST_STEPS):
-        candidate, shortfall, residual = program.judge(params, np.minimum(state[0], program.caps))
-        since_best += 1
-        if best is None or candidate.error < best.error or best.error > 1e-5:
-            best, best_ratios, since_best = candidate, ratios, 0
-        runaway = not state[0].max() < 1e30 * weights.max()  # the constraints cannot all hold
-        if best.error <= accuracy or since_best == 4 or runaway or record(candidate.objective):
-            break
-        move, change = _predict_and_correct(program, state, weights, soft, shortfall, residual)
-        ratios = 1 + change / (state + 1e-300)
+    state, weights = program.start(params)
+    path, limit = np.array([weights, weights * program.soft]), 1e30 * weights.max()
+    path /= path.sum()
+    best, change, since_best, tried = None, np.zeros_like(state), 0, np.inf
+    for steps_left in reversed(range(MOST_STEPS)):
+        penalty, shortfall, residual = measured = program.measure(params, state[0])
+        objective = penalty + program.prices @ np.maximum(shortfall, 0.0)
+        slackness = np.vdot(state[:2], state[2:])
+        # Duals run away if the constraints cannot all hold.
+        must_stop = record(objective) or not (steps_left and state[0].max() < limit)
+        if must_stop or best is not None or slackness <= NEAR * abs(objective) + 1e-15:
+            candidate, since_best = program.judge(params, state[0], *measured), since_best + 1
+            if best is None or candidate.error < best.error or best.error > 1e-5:
+                best, since_best = candidate, 0
+                idle, capped = _likely_bounds(program, state, change)
+            if must_stop or best.error <= accuracy or since_best == 4:
+                break
+            if accuracy == ACCURATE and best.error < min(NEAR, tried / 3):
+                if (exact := only_vertex(program, best, idle, capped)) is not None:
+                    return exact
+                tried = best.error
+        move, change = _predict_and_correct(program, state, path, slackness, shortfall, residual)
         params, state = params + move, state + change
     assert best is not None
     if accuracy > ACCURATE or not best.error < 1e-5:
         return best
-    # Of each complementary pair, the member that is shrinking faster is the one bound for zero.
-    idle, capped = best_ratios[0] < best_ratios[2], soft & (best_ratios[1] < best_ratios[3])
-    for exact in _vertices(program, best, idle & ~capped, capped):
-        if exact.error <= max(best.error, 10 * ACCURATE):
-            return exact
-    return best
-
-
-def _interior_start(program: HingeProgram, params: Array, soft: Array) -> tuple[Array, Array]:
-    """The state, and the weights to which each row's complementarity is kept in proportion.
-
-    The state's rows are the multipliers, the room under their caps, and the slack paired with each.
-    """
-    shortfall = program.goals - program.dot(params)
-    if soft[0]:
-        typical, cushion = program.caps[soft].mean(), 1.0
-    else:
-        # A hard margin's multipliers sum to about twice the objective, over about as many rows as
-        # there are parameters. Starting at the wrong scale costs a step for each factor of 3.
-        objective = params @ (program.ridge * params + program.linear)
-        typical = objective / len(params) or typical_size(program.ridge + program.linear)
-        cushion = max(0.05, shortfall.max())
-    weights = np.where(soft, program.caps / 2, typical)
-    surplus = np.maximum(-shortfall, 0.0) + cushion
-    excess = np.where(soft, surplus + shortfall, 0.0)
-    duals = weights * np.where(soft, 2 * excess / (excess + surplus), cushion / surplus)
-    room = np.where(soft, 2 * weights * surplus / (excess + surplus), weights)
-    return np.stack([duals, room, surplus, excess]), weights
+    return _nearest_vertex(program, best, idle, capped)
 
 
 def _predict_and_correct(
     program: HingeProgram,
     state: Array,
-    weights: Array,
-    soft: Array,
+    path: Array,
+    slackness: float,
     shortfall: Array,
     residual: Array,
 ) -> tuple[Array, Array]:
-    duals, room, surplus, excess = state
-    stiffness = 1 / (excess / room + surplus / duals)
-    factor = cholesky(add_diagonal(program.gram(stiffness), program.ridge))
-    infeasibility = shortfall + surplus - excess
+    multipliers, slacks, change = state[:2], state[2:], np.empty_like(state)
+    ratios, inverse = slacks / multipliers, -1 / (state + 1e-300)
+    solve = program.system(ratios[0] + ratios[1])
 
-    def direction(wanted: Array) -> tuple[Array, Array, float]:
-        """Newton's step to change each product of a pair by `wanted`, and its longest length."""
-        demand = infeasibility + wanted[0] / duals - wanted[1] / room
-        move = solve_factored(factor, program.transpose_dot(stiffness * demand) - residual)
-        change = np.empty_like(state)
-        change[0] = stiffness * (demand - program.dot(move))
-        change[1] = -change[0] * soft
-        change[2:] = (wanted - state[2:] * change[:2]) / state[:2]
-        return move, change, 1 / max(-(change / (state + 1e-300)).min(), 1e-10)
+    def direction(demand: Array, wanted: Array) -> tuple[Array, float]:
+        """Fill `change` with Newton's step towards the slacks `wanted`; return its longest length."""
+        move, change[0] = solve(demand, residual)
+        change[1] = -change[0] * program.soft
+        change[2:] = wanted - ratios * change[:2]
+        return move, 1 / max((change * inverse).max(), 1e-10)
 
-    products = state[:2] * state[2:]
-    _, change, length = direction(-products)
+    _, length = direction(shortfall, -slacks)
     predicted = state + min(length, 1.0) * change
-    shrinkage = np.sum(predicted[:2] * predicted[2:]) / products.sum()
-    path = np.stack([weights, weights * soft])
-    centre = shrinkage**3 * products.sum() / path.sum() * path
-    move, change, length = direction(centre - products - change[:2] * change[2:])
+    shrinkage = np.vdot(predicted[:2], predicted[2:]) / slackness
+    aim = (shrinkage**3 * slackness * path - change[:2] * change[2:]) / multipliers
+    move, length = direction(shortfall + aim[0] - aim[1], aim - slacks)
     length = min(1.0, 0.99 * length)
     return length * move, length * change
 
 
-def _vertices(
+def _likely_bounds(program: HingeProgram, state: Array, change: Array) -> tuple[Array, Array]:
+    """The rows whose duals are bound for zero, and for their caps.
+
+    Of each complementary pair, the member that shrank faster in the last step is bound for zero.
+    """
+    growth = change / (state + 1e-300)
+    capped = program.soft & (growth[1] < growth[3])
+    return (growth[0] < growth[2]) & ~capped, capped
+
+
+def _vertex(
     program: HingeProgram, near: Candidate, idle: Array, capped: Array
-) -> Iterator[Candidate]:
-    """Answers with the other rows held on the margin: solved exactly, or else merely rounded."""
-    duals = np.where(capped, program.caps, np.where(idle, 0.0, near.duals))
-    rounded, shortfall, residual = program.judge(near.params, duals)
+) -> tuple[Array, Array]:
+    """The parameters and duals that put all the other rows on the margin."""
+    duals = np.where(capped, program.caps, near.duals * ~idle)
+    index = np.flatnonzero(~(idle | capped))
+    _, shortfall, residual = program.measure(near.params, duals)
+    move, change = program.hold(index, duals, shortfall[index], residual)
+    duals[index] += change
+    return near.params + move, duals
+
+
+def only_vertex(
+    program: HingeProgram, near: Candidate, idle: Array, capped: Array
+) -> Candidate | None:
+    """The optimum, if it is found by moving misplaced rows between the bounds and the margin.
+
+    A dual that only just reaches its bound may mean that there are many optima. Those are left to
+    the interior-point method, which finds their centre whatever the order of the rows.
+    """
+    n_misplaced = np.inf
+    while 0 < np.count_nonzero(free := ~(idle | capped)) <= program.most_on_margin:
+        params, duals = _vertex(program, near, idle, capped)
+        measured = program.measure(params, duals)
+        low, high = duals < 1e-9 * duals.max(), duals > (1 - 1e-9) * program.caps
+        idle, was_idle = low & (free | (measured[1] < 1e-12)), idle
+        capped, was_capped = high & (free | (measured[1] > -1e-12)), capped
+        n_misplaced, before = (
+            np.count_nonzero((idle ^ was_idle) | (capped ^ was_capped)),
+            n_misplaced,
+        )
+        if not n_misplaced:
+            exact = program.judge(params, duals, *measured)
+            return exact if exact.error <= 10 * ACCURATE else None
+        if n_misplaced >= before:
+            break
+    return None
+
+
+def _nearest_vertex(
+    program: HingeProgram, near: Candidate, idle: Array, capped: Array
+) -> Candidate:
+    """An answer as good as `near` with its duals at their bounds: solved exactly, or else rounded."""
+    pairs = [(near.params, np.where(capped, program.caps, near.duals * ~idle))]
     on_margin = ~(idle | capped)
-    if 0 < on_margin.sum() * len(residual) ** 2 <= 2e9:
-        rows = program.dense_rows(on_margin)
-        left, values, right = np.linalg.svd(rows, full_matrices=len(rows) < len(residual))
-        rank = np.count_nonzero(values > 1e-11 * values[0])
-        inverse, null = (right[:rank].T / values[:rank]) @ left[:, :rank].T, right[rank:]
-        move = inverse @ shortfall[on_margin]
-        reduced, pull = (null * program.ridge) @ null.T, null @ (residual + program.ridge * move)
-        move -= np.linalg.lstsq(reduced, pull)[0] @ null
-        duals = duals.copy()
-        duals[on_margin] += (residual + program.ridge * move) @ inverse
+    if 0 < np.count_nonzero(on_margin) * len(near.params) ** 2 <= 2e9:
+        params, duals = _vertex(program, near, idle, capped)
         duals[duals < 1e-13 * duals[on_margin].max()] = 0.0
-        yield program.judge(near.params + move, np.minimum(duals, program.caps))[0]
-    yield rounded
+        pairs.insert(0, (params, np.minimum(duals, program.caps)))
+    for pair in pairs:
+        exact = program.judge(*pair, *program.measure(*pair))
+        if exact.error <= max(near.error, 10 * ACCURATE):
+            return exact
+    return near

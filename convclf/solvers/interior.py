@@ -7,7 +7,6 @@ not join the working set.
 """
 
 import itertools
-from dataclasses import replace
 
 import numpy as np
 
@@ -19,10 +18,11 @@ from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import LARGEST_SYSTEM, Progress, Solver, needs_no_conditions
 from .hinge_program import ACCURATE, Candidate, HingeProgram, solve_hinge_program
-from .row_space import RowSpace
+from .kernel_program import solve_by_kernel
 from .sharpen import sharpen
 
 ROUGH = 1e-3  # enough to tell which rows matter
+FEW_COLUMNS = 64
 
 
 class Interior(Solver):
@@ -133,42 +133,37 @@ def _solve_working_set(
     guess: Array | None,
 ) -> Candidate:
     """Each column of `pools` averages some rows. Their duals follow those of `rows`."""
-    goals = np.ones(len(risk.target)) if risk.offset is None else 1 - risk.target * risk.offset
-    pool_rows = np.zeros((0, risk.size))
-    if pools.size:
-        pool_rows = risk.design.transpose_dot(pools * risk.target[:, None]).T
-    # A lasso term l1 |x| is l1 x + 2 l1 max(0, -x): one more hinge row. A bound is a hard row.
-    lower, upper = terms.limits
-    lasso, low, high = (
-        np.flatnonzero(m) for m in (terms.l1, np.isfinite(lower), np.isfinite(upper))
-    )
-    positions = np.concatenate([lasso, low, high])
-    unit_rows = np.zeros((len(positions), risk.size))
-    unit_rows[np.arange(len(positions)), positions] = 1.0
-    unit_rows[len(lasso) + len(low) :] *= -1
-    caps = risk.loss.dual_caps(risk.shares[rows]), risk.shares @ (pools > 0), 2 * terms.l1[lasso]
-    program = HingeProgram(
-        risk.design if len(rows) == len(goals) else risk.design.rows(rows),
-        risk.target[rows],
-        np.vstack([pool_rows, unit_rows]),
-        np.concatenate(
-            [goals[rows], goals @ pools, np.zeros(len(lasso)), lower[low], -upper[high]]
-        ),
-        np.concatenate([*caps, np.full(len(low) + len(high), np.inf)]),
-        terms.l2,
-        terms.l1,
-    )
 
     def record(objective: float) -> bool:
         progress.record(objective)
         return progress.exhausted
 
-    if risk.size <= len(rows) or len(program.extra) or not terms.l2.any():
-        return solve_hinge_program(program, record, accuracy, guess)
-    space = RowSpace(program.design, program.ridge)
-    nothing = np.zeros((0, len(space.ridge)))
-    narrow = replace(
-        program, design=space.design, extra=nothing, ridge=space.ridge, linear=0 * space.ridge
+    every_goal = np.ones(len(risk.target)) if risk.offset is None else 1 - risk.target * risk.offset
+    design = risk.design if len(rows) == len(every_goal) else risk.design.rows(rows)
+    signs, goals, caps = risk.target[rows], every_goal[rows], risk.loss.dual_caps(risk.shares[rows])
+    extras = [] if terms.is_smooth else [_penalty_rows(terms)]
+    if pools.size:
+        averages = risk.design.transpose_dot(pools * risk.target[:, None]).T
+        extras.insert(0, (averages, every_goal @ pools, risk.shares @ (pools > 0)))
+    if not extras and terms.l2.any() and risk.size > max(len(rows) / 1.5, FEW_COLUMNS):
+        return solve_by_kernel(design, signs, goals, caps, terms.l2, record, accuracy)
+    stacked = map(
+        np.concatenate, zip((np.zeros((0, risk.size)), goals, caps), *extras, strict=True)
     )
-    answer = solve_hinge_program(narrow, record, accuracy)
-    return answer._replace(params=space.widen(answer.params))
+    extra, goals, caps = stacked
+    program = HingeProgram(design, signs, extra, goals, caps, terms.l2, terms.l1)
+    return solve_hinge_program(program, record, accuracy, guess)
+
+
+def _penalty_rows(terms: Terms) -> tuple[Array, Array, Array]:
+    """Rows, goals and caps. A lasso's l1 |x| is l1 x + 2 l1 max(0, -x), and a bound is a hard row."""
+    lower, upper = terms.limits
+    lasso, low, high = (
+        np.flatnonzero(m) for m in (terms.l1, np.isfinite(lower), np.isfinite(upper))
+    )
+    positions = np.concatenate([lasso, low, high])
+    rows = np.zeros((len(positions), terms.size))
+    rows[np.arange(len(positions)), positions] = 1.0
+    rows[len(lasso) + len(low) :] *= -1
+    goals = np.concatenate([np.zeros(len(lasso)), lower[low], -upper[high]])
+    return rows, goals, np.append(2 * terms.l1[lasso], np.full(len(low) + len(high), np.inf))
