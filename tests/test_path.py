@@ -204,3 +204,12 @@ def test_raw_powers_are_never_falsely_certified(penalty, lam):
         assert lam < 1e-8
     else:
         assert problem.certify(path.coefs[0], path.intercepts[0]) < 2e-6
+
+
+@pytest.mark.parametrize("seed", [1, 6, 9])
+def test_a_hessian_that_rounding_makes_indefinite_does_not_end_the_fit(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(1, 2, 300)
+    y = 2 * np.sin(9 * x) + rng.standard_normal(300)
+    problem = cc.Problem(x[:, None] ** np.arange(1, 11), y, L.Squared(), cc.Lasso())
+    assert problem.path([1e-8], solver="prox-newton").certificates[0].holds

@@ -208,3 +208,18 @@ def test_full_sets_of_dummies_need_no_second_certificate(monkeypatch):
     y = X @ rng.standard_normal(20) + rng.logistic(size=2000) > 0
     problem = cc.Problem(sparse.csr_array(X), y, L.Logistic(), cc.Ridge())
     assert max(problem.path([1e-2, 1e-6, 1e-10]).certificates) <= 1e-6
+
+
+@pytest.mark.parametrize("noise", [1.0, 1e-6])
+def test_tall_least_squares_reads_its_rows_once_unless_the_fit_is_nearly_exact(noise, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((2000, 30)) + rng.standard_normal((2000, 1))
+    offset, weights = rng.standard_normal(2000), rng.integers(1, 4, 2000)
+    y = 5 + offset + X[:, :6] @ rng.standard_normal(6) + noise * rng.standard_normal(2000)
+    heights, held = set(), continuation.HeldColumns
+    monkeypatch.setattr(
+        continuation, "HeldColumns", lambda *a: heights.add(a[0].shape[0]) or held(*a)
+    )
+    problem = cc.Problem(X, y, L.Squared(), cc.Lasso(), offset=offset, sample_weight=weights)
+    assert_certified(problem, problem.path(n_lams=20, ratio=1e-6), every=3)
+    assert heights == {32 if noise == 1 else 2000}

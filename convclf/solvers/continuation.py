@@ -6,16 +6,19 @@ is pulled off zero is solved again in the next window, with that column in it.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, smallest_eigenvalue
+from ..design import Design
 from ..design.held import HeldColumns
-from ..losses import Multinomial
+from ..losses import Multinomial, Squared
 from ..risks import Risk, ScalarRisk, VectorRisk
 from ..scaled import ScaledProblem
 from .base import Progress
+from .prices import hessian_price
 from .working_set import Solved, Stalled, Station, Thresholds, WorkingSet, extrapolate
 
 # Lambda falls by at most the first factor between fits, and by the second within a window.
@@ -53,9 +56,30 @@ def follow(
     `lams` are positive and falling. `start` is a guess at the answer for a large lambda.
     """
     try:
-        yield from Continuation(problem, lams, start, tolerance, progress).answers()
+        yield from Continuation(
+            _compressed(problem, len(lams)), lams, start, tolerance, progress
+        ).answers()
     except Stalled:
         return
+
+
+def _compressed(problem: ScaledProblem, n_lams: int) -> ScaledProblem:
+    """Tall least squares on p + 1 rows with the same sums of squares and products.
+
+    Collinear columns or a nearly perfect fit would lose digits that way, so they keep their rows.
+    """
+    risk, start, side = problem.risk, problem.start, problem.risk.size + 1
+    is_tall = isinstance(risk.loss, Squared) and risk.design.entries > 4 * side**2
+    if not (is_tall and hessian_price(risk) < 15 + n_lams):
+        return problem
+    _, value, gradient, gram = risk.evaluate(start, hessian=True)
+    products = np.block([[gram, -gradient[:, None]], [-gradient, 2 * value]])
+    if smallest_eigenvalue(products) < 1e-6:
+        return problem
+    rows = np.linalg.cholesky(side * products).T
+    columns, residuals = np.asfortranarray(rows[:, :-1]), rows[:, -1]
+    data = residuals + columns @ start, np.full(side, 1 / side)
+    return replace(problem, risk=ScalarRisk(Design(columns), risk.loss, *data))
 
 
 def _with_stepping_stones(top: float, lams: Array) -> list[tuple[float, bool]]:

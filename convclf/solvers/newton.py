@@ -85,8 +85,8 @@ def _go_ahead(
     precision = precision_for(problem, progress.tolerance, dense)
     if problem.loss.quadratic:  # users expect the digits of a closed form
         precision = 1e-8 * progress.tolerance
-    elif not dense:  # the secants also stop on a bound of their own, so they need less to spare
-        precision *= 100
+    elif not dense:  # the secants also stop on a bound of their own, so they need none to spare
+        precision *= 1000
     return approach(problem, problem.start if start is None else start, progress, precision, budget)
 
 

@@ -86,12 +86,12 @@ def approach(
         magnitude = problem.magnitude(objective)
         measures.append(abs(gradient @ (goal - point.params)) / magnitude)
         if measures[-1] <= precision:
-            if not can_finish or measures[-1] <= 1e-6 * precision:
+            if not can_finish or measures[-1] <= 1e-7 * precision:
                 break
-            allowed = progress.tolerance * magnitude
-            if _bound(gradient, ridge, diagonal) <= allowed / 2:  # by an old diagonal
+            allowed = 0.99 * progress.tolerance * magnitude
+            if _bound(gradient, ridge, diagonal / 4) <= allowed:  # an old diagonal is high
                 diagonal = risk.hessian_product(point.params).diagonal()
-                if _bound(gradient, ridge, diagonal) <= 0.99 * allowed:
+                if _bound(gradient, ridge, diagonal) <= allowed:
                     return point.params, True
         if iteration > budget or _steps_to_go(measures, precision) > budget:
             break

@@ -165,12 +165,13 @@ class Sweeper:
         exponents = np.array(list(others), dtype=float) - 1
         weights = np.array(list(others.values())).reshape(len(others), size).T.copy()
         limits = np.ascontiguousarray(terms.limits)
+        self._steps_each = 20 + 150 * len(others)  # a bridge's coordinate takes a search
         self._layout = terms.l1, terms.l2, limits, exponents, weights, order, starts, scale
 
     def sweep(self, params: Array, gradient: Array, hessian: Array, n_sweeps: int) -> float:
         """Update `params` and `gradient` in place; return the first sweep's squared movement."""
         diagonal = hessian.diagonal() + 1e-100
-        steps = n_sweeps * len(params) * (20 + int(np.count_nonzero(params)))
+        steps = n_sweeps * len(params) * (self._steps_each + int(np.count_nonzero(params)))
         arguments = params, gradient, np.ascontiguousarray(hessian), diagonal, *self._layout
         return _sweeps(*arguments, n_sweeps, steps=steps)
 
@@ -178,5 +179,5 @@ class Sweeper:
         """The minimiser when the quadratic's Hessian is `diagonal`."""
         result, uncoupled = params.copy(), np.empty((len(params), 0))
         arguments = result, gradient.copy(), uncoupled, diagonal + 1e-100, *self._layout
-        _sweeps(*arguments, 1, steps=20 * len(params))
+        _sweeps(*arguments, 1, steps=self._steps_each * len(params))
         return result
