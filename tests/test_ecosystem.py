@@ -33,6 +33,7 @@ CHECKED = ESTIMATORS | {
     "OrderedLogit": cc.OrderedLogit(RIDGE),
     "OrderedProbit": cc.OrderedProbit(RIDGE),
     "QDA": cc.QDA(0.1),
+    "Perceptron": cc.Perceptron(max_passes=30, standardize=True),  # only to save time
     "KNN, one neighbour": cc.KNN(1),
     "SubsetSelection": cc.SubsetSelection(cc.LeastSquares(), "forward", 1),
 }

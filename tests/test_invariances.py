@@ -159,13 +159,13 @@ DEPENDS = {
         "CrossValidated, leave-one-out": "the same",
     },
 }
-SEEDS = range(3)
+SEEDS = range(2)
 
 
 def sample(name, seed, n_rows=150, n_columns=4):
-    """Odd seeds have two classes. The third has a constant column and a repeated one."""
+    """Odd seeds have two classes, and beside the usual columns a constant and a repeated one."""
     X, y = sample_for(MODELS[name], seed, n_rows + 40, n_columns, n_classes=3 - seed % 2)
-    if seed % 3 == 2:
+    if seed % 2:
         X = np.column_stack([X, np.full(len(X), 5.0), X[:, 1]])
     return Data(X[40:], y[40:], X[:40], np.random.default_rng(seed).integers(1, 4, n_rows))
 

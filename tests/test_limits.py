@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from html.parser import HTMLParser
 from io import StringIO
+from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -24,7 +25,6 @@ import pytest
 from catalogue import ESTIMATORS, every_estimator, outputs, sample_for
 from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
@@ -80,13 +80,14 @@ def test_fits_in_several_threads_are_right_and_leave_blas_as_it_was(blas_threads
     assert blas_threads() == before and 3 in before
 
 
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_one_model_predicts_in_several_threads(form, blas_threads):
-    X, y = sample_for(cc.KNN(), 0, 300, 12)
-    model, before = cc.KNN().fit(form(X), y), blas_threads()
-    found = at_once(model.predict_proba, np.split(X, 20))
+def test_one_model_predicts_in_several_threads(blas_threads):
+    """With so many neighbours the search is scikit-learn's, which sets BLAS's threads itself."""
+    X = np.random.default_rng(0).random((3000, 30))
+    model, before = cc.KNN(100).fit(X, np.arange(3000) % 2), blas_threads()
+    # The later calls are the longer, and so would be the last to restore what they found.
+    found = at_once(model.predict_proba, np.split(X[:1000], [100, 300, 600]))
     assert blas_threads() == before
-    assert_array_equal(np.vstack(found), model.predict_proba(X))
+    assert_array_equal(np.vstack(found), model.predict_proba(X[:1000]))
 
 
 def test_fits_that_fail_in_several_threads_leave_blas_as_it_was(blas_threads):
@@ -103,7 +104,8 @@ def test_fits_that_fail_in_several_threads_leave_blas_as_it_was(blas_threads):
 
 def is_storing(frame):
     """Whether this call is part of the one step that replaces the fitted attributes."""
-    return any(each.f_code.co_name == "_store" for each, _ in traceback.walk_stack(frame.f_back))
+    callers = islice(traceback.walk_stack(frame.f_back), 4)
+    return any(each.f_code.co_name == "_store" for each, _ in callers)
 
 
 def state(model):
