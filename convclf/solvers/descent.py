@@ -42,8 +42,7 @@ def descend(
     if precision is None:
         precision = precision_for(problem, progress.tolerance, dense)
     if start is None and dense and problem.risk.sample is not None:
-        rough, enough = sample_problem(problem)
-        start = descend(rough, None, minimise_model, Progress(0.0, max_iter=25), precision=enough)
+        start = fit_sample(problem, None, minimise_model)
     hessians = choose_hessians(problem, precision, dense)
     point = hessians.begin(problem.start if start is None else start)
     objective, previous, n_hessians = point.value + problem.penalty(point.params), np.inf, 1
@@ -73,6 +72,11 @@ def descend(
             progress.struggling()
         progress.record(objective)
     return point.params
+
+
+def fit_sample(problem: ScaledProblem, start: Array | None, minimise_model: ModelSolver) -> Array:
+    rough, enough = sample_problem(problem)
+    return descend(rough, start, minimise_model, Progress(0.0, max_iter=25), precision=enough)
 
 
 def _resembles_lda(problem: ScaledProblem) -> bool:

@@ -89,9 +89,13 @@ class KeptHessians(FreshHessians):
         return measure <= self.precision * (10 if self.ends_on_hessian and self.is_exact else 1)
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
-        rate = measure if self.is_exact else min(measure / previous, 1.0)
-        # Even far from the optimum, the step after an exact one gains much for its cost.
-        is_slow = not self.is_exact and measure * rate**self.patience > self.precision
+        if self.is_exact:
+            # Far from the optimum a secant's step still gains much for its arithmetic, but not
+            # for a pass over tall data.
+            rate, is_slow = measure, self.problem.risk.sample is not None and measure > 1e-2
+        else:
+            rate = min(measure / previous, 1.0)
+            is_slow = measure * rate**self.patience > self.precision
         is_last = 0 < measure * rate <= 5 * self.precision
         return is_slow or (self.ends_on_hessian and is_last)
 
@@ -144,6 +148,5 @@ def choose_hessians(problem: ScaledProblem, precision: float, dense: bool) -> Fr
     if not dense:
         return HessianProducts(problem, precision)
     is_dear = risk.pass_cost * risk.size > 1e7 or risk.sample is not None
-    return (KeptHessians if is_dear and not risk.loss.quadratic else FreshHessians)(
-        problem, precision
-    )
+    policy = KeptHessians if is_dear and not risk.loss.quadratic else FreshHessians
+    return policy(problem, precision)

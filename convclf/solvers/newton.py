@@ -16,7 +16,7 @@ from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss, needs_smooth_terms
 from .closed_form import ClosedForm, closed_form_price
-from .descent import descend, precision_for
+from .descent import descend, fit_sample, precision_for
 from .hessians import sample_problem
 from .linear_systems import newton_step
 from .preconditioners import has_class_blocks
@@ -81,7 +81,9 @@ def _go_ahead(
         if start is not None:
             return start, False
         rough, enough = sample_problem(problem)
-        return approach(rough, problem.start, Progress(0.0), enough, budget)[0], False
+        near = approach(rough, problem.start, Progress(0.0), enough, budget)[0]
+        # If that was near enough, this costs only the Hessian that all the rows then start with.
+        return fit_sample(problem, near, _minimise_model), False
     precision = precision_for(problem, progress.tolerance, dense)
     if problem.loss.quadratic:  # users expect the digits of a closed form
         precision = 1e-8 * progress.tolerance
@@ -108,11 +110,8 @@ def _in_row_space(problem: ScaledProblem, progress: Progress) -> Array:
         narrow.centred = np.pad(narrow.centred[space.free], (0, n_added))
     ridge = np.pad(space.ridge.repeat(risk.n_scores), (cuts, 0))
     start = np.pad(problem.start[risk.positions(space.free)], (0, n_added * risk.n_scores))
-    params = (
-        Newton()
-        .run(ScaledProblem(narrow, Terms(narrow.size, {2.0: ridge}), (), start), None, progress)
-        .params
-    )
+    square = ScaledProblem(narrow, Terms(narrow.size, {2.0: ridge}), (), start)
+    params = Newton().run(square, None, progress).params
     return np.concatenate(
         [params[:cuts], space.widen(params[cuts:].reshape(len(space.ridge), -1)).ravel()]
     )
