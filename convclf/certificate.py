@@ -111,11 +111,8 @@ def _decreases(
             hidden = gain_along_collinear(risk, terms, params, moving, residual, curvature, typical)
             estimate = max(estimate, hidden)
         # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
-        is_collinear = smallest < 1e-6 * typical and (risk.n_scores == 1 or risk.loss.quadratic)
-        if is_collinear and joining is False and terms.l1[~moving].any():
-            # The step may pull more columns off zero, and among collinear ones that gains much.
-            pull = np.abs(gradient + risk.hessian_product(params) @ step)
-            near = ~moving & (terms.l1 > 0) & (pull > terms.l1) & (np.abs(gradient) <= terms.l1)
+        if joining is False and is_smooth and (risk.n_scores == 1 or risk.loss.quadratic):
+            near = _pulled_off_zero(risk, terms, params, gradient, step, estimate) & ~moving
             if near.any():
                 # Any subgradient gives a bound. The second suits a column whose twin is moving.
                 leaving = np.where(near, gradient - np.sign(gradient) * terms.l1, residual)
@@ -128,6 +125,18 @@ def _decreases(
         # Only a step this long can move a row's score far enough to change its curvature.
         is_doubtful = is_doubtful and step @ step > 1e-4 * risk.shares.min()
         yield estimate, step if is_doubtful else None
+
+
+def _pulled_off_zero(
+    risk: Risk, terms: Terms, params: Array, gradient: Array, step: Array, gain: float
+) -> Array:
+    """The lasso's zeros that `step` would dislodge. Among collinear columns that can gain much."""
+    spare = terms.l1 - np.abs(gradient)
+    # No loss curves by more than 2 along a unit column, which limits how far a gradient can move.
+    near = (params == 0) & (spare >= 0) & (spare**2 < 4 * gain) & (terms.l1 > 0)
+    if near.any():
+        near &= np.abs(gradient + risk.hessian_product(params) @ step) > terms.l1
+    return near
 
 
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:

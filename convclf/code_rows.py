@@ -24,14 +24,8 @@ class Rows(NamedTuple):
         return cls(matrix, lower, upper, np.zeros((len(matrix), 0)), np.zeros(0))
 
 
-def is_piecewise_linear(code: Code, size: int) -> bool:
-    import cvxpy as cp
-
-    cost, constraints = code(cp.Variable(size))
-    return cost.is_pwl() and cp.Problem(cp.Minimize(cost), constraints).is_qp()
-
-
-def linear_form(code: Code, size: int) -> Rows:
+def _compile(code: Code, size: int) -> Any:
+    """Clarabel's matrices, or None unless the code is piecewise linear."""
     import cvxpy as cp
 
     point, ceiling = cp.Variable(size), cp.Variable()
@@ -40,7 +34,17 @@ def linear_form(code: Code, size: int) -> Rows:
         cost, constraints = ceiling, [*constraints, cost <= ceiling]
     # The first rows are there only to show which columns cvxpy gave to the parameters.
     marked = cp.Problem(cp.Minimize(cost), [point == 0, *constraints])
-    data = marked.get_problem_data("CLARABEL")[0]
+    return marked.get_problem_data("CLARABEL")[0] if marked.is_qp() else None
+
+
+def linear_size(code: Code, size: int) -> tuple[int, int] | None:
+    """The rows and the further variables of `linear_form`, if there is one."""
+    data = _compile(code, size)
+    return data and (data["A"].shape[0] - size, data["A"].shape[1] - size)
+
+
+def linear_form(code: Code, size: int) -> Rows:
+    data = _compile(code, size)
     columns, matrix = abs(data["A"][:size]).argmax(axis=1), data["A"][size:].toarray()
     upper, own = data["b"][size:], np.delete(np.arange(matrix.shape[1]), columns)
     lower = np.where(np.arange(len(upper)) < data["dims"].zero - size, upper, -np.inf)

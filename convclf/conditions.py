@@ -168,7 +168,7 @@ class CvxpyCode:
 
         length, radius = cp.Variable(), 1 + np.abs(point).max()
         constraints = self.on(point + radius * length * direction)[1]
-        return radius * abs(solve_precisely(cp.Maximize(length), constraints)) * (1 - 1e-10)
+        return radius * abs(solve_precisely(cp.Maximize(length), constraints)) * (1 - 3e-7)
 
     def pose(self, point: Expression) -> Posed:
         import cvxpy as cp
@@ -185,8 +185,9 @@ class CvxpyCode:
 
         radius, step = 1 + np.abs(point).max(), cp.Variable(len(point))
         cost, constraints = self.on(point + step)
-        violation = 0.0
-        if constraints:
+        violation, step.value = 0.0, np.zeros(len(point))
+        is_known = all(v.value is not None for each in constraints for v in each.variables())
+        if not is_known or any(np.any(each.violation()) for each in constraints):
             # The distance to the set counts in the solvers' units and in the user's.
             coef, shift = self.mapping @ point, cp.Variable(self.mapping.shape[0])
             in_user_units = self.code(coef + (1 + np.abs(coef).max()) * shift)[1]

@@ -9,7 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from .arrays import Array
 from .design import independent_columns
-from .risks import Risk
+from .risks import Risk, VectorRisk
 from .terms import Terms
 
 MOST_PROBED = 300
@@ -27,10 +27,20 @@ def hessian_root(risk: Risk, params: Array, mask: Array, other_curvature: Array)
         product, direction = risk.hessian_product(params), np.zeros(len(params))
         for k in faint:
             direction[mask] = vectors[:, k]
-            graded[k:, k] = graded[k, k:] = (product @ direction)[mask] @ vectors[:, k:]
+            graded[k:, k] = graded[k, k:] = (product @ _unshifted(risk, direction))[mask] @ vectors[
+                :, k:
+            ]
     # Pivoting stops where only rounding is left, so a flat direction stays exactly flat.
     factor, order, rank, _ = lapack.dpstrf(graded, tol=1e-29 * values[-1])
     return np.triu(factor)[:rank] @ vectors.T[order - 1]
+
+
+def _unshifted(risk: Risk, direction: Array) -> Array:
+    """Less the shift of all classes that a multinomial ignores, whose rounding would swamp it."""
+    if not isinstance(risk, VectorRisk) or risk.centred is None:
+        return direction
+    by_column = direction.reshape(-1, risk.n_scores)
+    return (by_column - ((risk.centred == 0) * by_column.mean(axis=1))[:, None]).ravel()
 
 
 def value_rounding(risk: Risk, params: Array, value: float) -> float:
@@ -56,7 +66,8 @@ def gain_past_outliers(
     gradient = risk.evaluate(beyond).gradient + tilt
     curvature = terms.curvature(beyond, gradient)[moving]
     root = hessian_root(risk, beyond, moving, curvature)
-    floor = 1e-28 * np.sum(root**2) + 1e-300
+    # Along a flat direction a lasso's slope would carry the step without end.
+    floor = 1e-28 * np.sum(root**2) + 100 * terms.l1[moving] ** 2 / (here.value + 1e-100) + 1e-300
     triangle = np.linalg.qr(np.vstack([root, np.diag(np.sqrt(curvature + floor))]), mode="r")
     onward = np.zeros(len(params))
     onward[moving] = lapack.dpotrs(triangle, -terms.residual(beyond, gradient)[moving])[0]

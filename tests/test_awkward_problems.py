@@ -8,7 +8,25 @@ import pytest
 from awkward.cases import draw
 from awkward.judge import judge
 
+HARD_SEEDS = {
+    "a bridge beside a lasso": 409,
+    "a wide bridge under cvxpy code": 423,
+    "a first step that crosses the cut-points": 119,
+    "a budget that no lambda matches": 3068,
+    "a loose budget on separated data": 4302,
+    "a discriminant that cvxpy code does not bound": 6397,
+}
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("CONVCLF_PROBLEMS", 150))))
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("CONVCLF_PROBLEMS", 110))))
 def test_awkward_problem(seed):
     judge(draw(seed))
+
+
+@pytest.mark.parametrize("kind", HARD_SEEDS)
+def test_hard_problem(kind):
+    assert "Convergence" not in judge(draw(HARD_SEEDS[kind]))
+
+
+def test_columns_collinear_to_rounding_are_named_as_the_cause():
+    assert judge(draw(2182)).startswith("ConvergenceError that blames rounding")

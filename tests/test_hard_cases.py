@@ -9,7 +9,7 @@ from samples import QUASI, SEPARATED, simulate
 from scipy import sparse
 
 import convclf as cc
-from convclf.losses import Logistic, Multinomial, Squared
+from convclf.losses import Logistic, Multinomial, Probit, Squared
 
 X, SCORE, NOISY = simulate(0, 200, 3)
 Y = NOISY > 0
@@ -32,6 +32,7 @@ def test_near_collinearity_cannot_hide_a_better_fit(rest):
     except cc.ConvergenceError as error:
         solution = error.solution
     assert solution.certificate > 0.5 * (1 - best.objective / solution.objective) - 1e-7
+    assert cc.Problem(powers, y, Squared(), *rest).solve().objective < best.objective * (1 + 1e-5)
 
 
 @pytest.mark.parametrize("total", [cc.Linear([1, 1, 1], 1, 1), lambda b: [cp.sum(b) == 1]])
@@ -70,7 +71,11 @@ def test_a_users_penalty_stops_only_the_directions_in_which_it_grows():
         cc.Problem(X[:, :2], X[:, 0] + X[:, 1] > 0, Logistic(), Fused()).solve()
 
 
-@pytest.mark.parametrize("limit", [cc.Bounds(upper=100), cc.Budget(100), cc.Linear([1], upper=100)])
+LOOSE_LIMITS = [cc.Bounds(upper=100), cc.Budget(100), cc.Linear([1], upper=100)]
+LOOSE_LIMITS += [lambda b: [b <= 100], lambda b: [cp.norm(b) <= 100], lambda b: [b**2 <= 1e4]]
+
+
+@pytest.mark.parametrize("limit", LOOSE_LIMITS)
 def test_separated_data_end_on_a_loose_limit(limit):
     solution = cc.Problem(*QUASI, Logistic(), None, [limit]).solve()
     assert [solution.intercept, *solution.coef] == pytest.approx([np.log(3 / 4), 100], rel=1e-6)
@@ -126,3 +131,42 @@ def test_a_certificate_covers_the_excess_on_raw_powers(seed):
         other = problem.with_penalty(cc.Lasso(lam)).solve()
         excess = problem.objective(other.coef, other.intercept) / best.objective - 1
         assert problem.certify(other.coef, other.intercept, tol=1e-30) > 0.5 * excess - 1e-10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_certificate_counts_a_column_that_the_next_step_would_bring_in(seed):
+    """The best fit without a needed column, nudged until that column's own condition holds."""
+    rng, lam = np.random.default_rng(seed), 1e-7
+    x = rng.uniform(1, 2, 300)
+    powers, y = x[:, None] ** np.arange(1, 6), np.sin(6 * x) + rng.normal(0, 0.1, 300)
+    powers = (powers - powers.mean(axis=0)) / powers.std(axis=0)
+    problem = cc.Problem(powers, y, Squared(), cc.Lasso(lam))
+    best = problem.solve()
+    coef = np.append(cc.Problem(powers[:, :4], y, Squared(), cc.Lasso(lam)).solve().coef, 0.0)
+    gram = powers.T @ powers / 300
+    coef[3] -= (gram[4] @ coef - powers[:, 4] @ y / 300) / gram[4, 3]
+    excess = problem.objective(coef, y.mean()) / best.objective - 1
+    assert excess > 0.01 and problem.certify(coef, y.mean()) > 1e-4
+
+
+@pytest.mark.parametrize("code", [1e8, 9_999_999_999, 1e12])
+@pytest.mark.parametrize("penalty", [None, cc.Lasso(1e-12)], ids=repr)
+@pytest.mark.parametrize("loss", [Logistic(), Probit(), Multinomial()], ids=repr)
+def test_a_far_outlier_on_its_own_side_changes_nothing(loss, penalty, code):
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 2))
+    edges = [0] if isinstance(loss, Logistic | Probit) else [-1, 1]
+    y = np.digitize(values.sum(axis=1) + rng.logistic(size=200), edges)
+    values[0, 0], y[0] = code, y.max()
+    expected = cc.Problem(values[1:], y[1:], loss, penalty).solve()
+    solution = cc.Problem(values, y, loss, penalty).solve()
+    assert solution.objective == pytest.approx(expected.objective * 199 / 200, rel=1e-6)
+
+
+def test_a_multinomial_takes_a_duplicated_free_column_under_bounds():
+    y, bounds = np.digitize(NOISY, [-1, 1]), [cc.Bounds(lower=0)]
+    for penalty in None, cc.Lasso(0.01, weights={0: 0}):
+        expected = cc.Problem(X, y, Multinomial(), penalty, bounds).solve().objective
+        twice = penalty and cc.Lasso(0.01, weights={0: 0, 3: 0})
+        solution = cc.Problem(np.c_[X, X[:, 0]], y, Multinomial(), twice, bounds).solve()
+        assert solution.objective == pytest.approx(expected, rel=1e-8)

@@ -8,6 +8,7 @@ from scipy import optimize, sparse
 
 import convclf as cc
 from convclf import losses
+from convclf.solvers.barrier import Barrier
 from convclf.solvers.dispatch import OWN_SOLVERS, adapt
 
 X, SCORE, NOISY = simulate()
@@ -176,3 +177,10 @@ def test_probit_takes_general_constraints(loss):
     np.testing.assert_allclose(solution.coef, expected.x[:6], atol=1e-5)
     with pytest.raises(ValueError, match=r"no exact conic form.*\n.*newton-cvxpy"):
         problem.solve("cvxpy:CLARABEL")
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS)
+@pytest.mark.parametrize("loss", ["Multinomial", "Ordinal", "HardMargin"])
+def test_the_barrier_method(loss, constraint):
+    arguments = X, RESPONSES[loss], getattr(losses, loss)(), PENALTIES["groups"]
+    assert_solvers_match(cc.Problem(*arguments, [CONSTRAINTS[constraint]]), [Barrier()])

@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, smallest_eigenvalue
-from ..certificate import Iterate
+from ..certificate import Iterate, assess
 from ..conditions import CvxpyCode, LinearRows
 from ..risks import FirthRisk
 from ..scaled import ScaledProblem
@@ -40,7 +40,15 @@ def run_to_limits(problem: ScaledProblem, iterate: Iterate) -> Iterate:
         if not 1e-6 < length < 1e12:
             break
         params = terms.clip(params + length * direction)
-    return iterate._replace(params=params)
+    if params is iterate.params:
+        return iterate
+    # A multiplier that only balanced the last of the likelihood's slope has nothing left to do.
+    moved = iterate._replace(params=params)
+    for k, own in enumerate(iterate.multipliers):
+        others = moved.multipliers
+        idle = moved._replace(multipliers=(*others[:k], 0 * own, *others[k + 1 :]))
+        moved = min(moved, idle, key=lambda each: assess(problem, each, 0.0).certificate)
+    return moved
 
 
 def _room(problem: ScaledProblem, params: Array, direction: Array) -> float:
