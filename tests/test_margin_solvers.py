@@ -5,6 +5,8 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from awkward.cases import draw
+from awkward.judge import judge
 from scipy import sparse
 from sklearn.datasets import load_svmlight_file
 from sklearn.svm import SVC
@@ -131,6 +133,26 @@ def test_wide_lasso_matches_the_linear_program():
     assert found.solver == "multipliers"
     assert found.objective == pytest.approx(problem.to_cvxpy().solve("HIGHS"), rel=1e-7)
     assert np.count_nonzero(found.coef) < 40
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("seed", [0, 3, 177, 252, 477, 678])
+def test_awkward_bridges_and_groups_are_certified_natively(seed):
+    assert draw(seed).problem().solve().solver == "multipliers"
+    judge(draw(seed))
+
+
+def test_tall_soft_margin_adds_little_memory():
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((120_000, 50))
+    y = X[:, 0] + rng.logistic(size=len(X)) > 0
+    cc.SVM().fit(X[:100], y[:100])
+    tracemalloc.start()
+    model = cc.SVM().fit(X, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 0.3 * X.nbytes
+    assert abs(textbook_gap(X, y, model)) < 2e-8
 
 
 @pytest.mark.parametrize("strength", [0.01, 1, 100])

@@ -117,11 +117,15 @@ def wide_margin(scale, seed):
     X, y = logit_data(seed, 500 * scale, 20_000)
 
     def on_products(tol):
-        model = SVC(kernel="precomputed", tol=tol).fit(X @ X.T, y)
+        model = SVC(kernel="precomputed", tol=tol).fit(products := X @ X.T, y)
         duals = np.bincount(model.support_, model.dual_coef_[0], len(y))
-        return duals @ X, model.intercept_[0]
+        # libsvm keeps X X' in single precision, so support vectors fall just short of the margin,
+        # at a cost of 1e-3. Stretching the plane until they reach it mends that.
+        nearest = np.min((2 * y - 1) * (products @ duals + model.intercept_[0]))
+        stretch = 1 / nearest if nearest > 0.999 else 1.0
+        return stretch * duals @ X, stretch * model.intercept_[0]
 
-    by_hand = Peer("libsvm, given X X'", on_products, (1e-7, 1e-9))
+    by_hand = Peer("libsvm, given X X'", on_products, (1e-6, 1e-7, 1e-9))
     return race_of(cc.SVM(), X, y, [by_hand, liblinear(X, y, ROUGH)])
 
 

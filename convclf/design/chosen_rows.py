@@ -6,8 +6,10 @@ import numpy as np
 
 from ..arrays import Array
 from .blocks import Block, ScaledBlock, SparseBlock
-from .design import COPIED_ENTRIES, Design
+from .design import Design
 from .held import SERIAL_ENTRIES
+
+FEW_ENTRIES = 100_000
 
 
 def chosen_rows(design: Design, index: Array) -> Design | Block:
@@ -49,8 +51,11 @@ class StackedRows:
         return self.design.transpose_dot(self.signs * duals[:count]) + duals[count:] @ self.extra
 
     def gram(self, weights: Array) -> Array:
-        count = len(self.signs)
-        return self.design.gram(weights[:count]) + (self.extra.T * weights[count:]) @ self.extra
+        count, design = len(self.signs), self.design
+        # Short blocks keep their weighted copies small beside a working set.
+        width = 1 if design.is_sparse else max(design.shape[1], 400)
+        (own,) = design.reduce(lambda rows, part: (rows.gram(part),), weights[:count], width=width)
+        return own + (self.extra.T * weights[count:]) @ self.extra
 
     def take(self, index: Array) -> Array:
         """The rows at the sorted positions `index`, dense."""
@@ -61,7 +66,7 @@ class StackedRows:
 
 def signed_rows(design: Design, signs: Array, extra: Array) -> DenseRows | StackedRows:
     n_rows, n_columns = design.shape
-    if n_rows * n_columns > COPIED_ENTRIES:
+    if n_rows * n_columns > FEW_ENTRIES:
         return StackedRows(design, signs, extra)
     values = np.empty((n_rows + len(extra), n_columns), order="F")
     values[:n_rows], values[n_rows:] = signs[:, None] * design.toarray(), extra

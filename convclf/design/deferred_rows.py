@@ -38,5 +38,6 @@ class DeferredRows:
 
 
 def _fingerprint(values: Array, index: Array) -> Array:
+    probe = np.random.default_rng(0).standard_normal(values.shape[1:2])
     with np.errstate(all="ignore"):
-        return Design(values).dot(np.random.default_rng(0).standard_normal(values.shape[1]))[index]
+        return Design(values).dot(probe)[index]

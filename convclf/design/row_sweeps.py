@@ -60,9 +60,9 @@ def _sweep(
             total += step
             level += step * (constant - cross)
             shared = step * softness[0]
-            for k in range(first, last):
-                column = np.uint64(k - first if is_dense else np.uint64(columns[k]))
-                coef[column] += data[k] * (shared if is_even else step * softness[column])
+            for j in range(first, last):
+                column = np.uint64(j - first if is_dense else np.uint64(columns[j]))
+                coef[column] += data[j] * (shared if is_even else step * softness[column])
     return total
 
 
@@ -94,9 +94,9 @@ class RowSweeper:
             self.storage = width * np.arange(n_rows + 1), np.zeros(0, np.int32), values.ravel()
             squares = np.einsum("ij,ij,j->i", values, values, self.softness)
         # Plain ridge is alike on all raw columns, and any that are left out are usually empty.
-        if np.ptp(raw_softness) <= 1e-14 * raw_softness.max() and design.is_sparse:
-            if len(scaling.kept) == width or self.softness.astype(bool).take(values.indices).all():
-                self.softness = raw_softness[:1]
+        is_even = design.is_sparse and np.allclose(raw_softness, raw_softness[0], 1e-14, 0)
+        if is_even and (len(scaling.kept) == width or (self.softness > 0)[values.indices].all()):
+            self.softness = raw_softness[:1]
         cross = values @ drift
         lengths = np.maximum(squares - 2 * cross + self.constant, 1e-14 * squares + 1e-100)
         self.table = np.column_stack([*rows, lengths + rows.give, cross])

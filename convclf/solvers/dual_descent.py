@@ -9,7 +9,7 @@ out until the others have made progress, and momentum builds up over the sweeps.
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Iterate, assess
+from ..certificate import LARGEST_HESSIAN, Iterate, assess
 from ..design.row_sweeps import DualRows, RowSweeper
 from ..losses import SquaredHinge
 from ..losses.margins import MarginLoss
@@ -46,7 +46,9 @@ class DualDescent(Solver):
         params, pull, duals = np.zeros(risk.size), np.zeros(risk.size), np.zeros(len(rows.caps))
         anchor, last_pull, last_duals, awake = params, pull, duals, np.ones(len(duals), dtype=bool)
         streak, checked, wanted, errors = 0, 5, 0.1, [np.inf] * 4
-        is_smooth, ripe = problem.loss.smooth, progress.tolerance / 20
+        # A smooth loss's certificate may form a Hessian if it is consulted too soon.
+        is_smooth = problem.loss.smooth
+        ripe = progress.tolerance / 20 if risk.size > LARGEST_HESSIAN else 0.0
         for count in range(1, MOST_SWEEPS):
             momentum, streak = streak / (streak + HALF_MOMENTUM), streak + 1
             pull, last_pull = pull + momentum * (pull - last_pull), pull
@@ -67,7 +69,6 @@ class DualDescent(Solver):
             if violation > wanted and count < 2 * checked and not (progress.exhausted or is_ripe):
                 continue
             error = violation
-            # A smooth loss's certificate may form a Hessian if it is consulted too soon.
             if not is_smooth or is_ripe or violation <= 10 * progress.tolerance:
                 ripe /= 100
                 verdict = assess(problem, Iterate(params, duals), progress.tolerance)

@@ -3,8 +3,8 @@
     minimise  x' diag(ridge) x / 2 + linear' x + sum_i caps_i max(0, goals_i - a_i' x),
 
 where an infinite cap makes its row a constraint. Each step solves one system as large as x. As soon
-as the steps show which rows are on the margin, those are solved as equations, which makes the answer
-exact and the other rows' multipliers exactly zero or exactly their caps.
+as the steps show which rows are on the margin, those are solved as equations, which makes the
+answer exact and the other rows' multipliers exactly zero or exactly their caps.
 """
 
 from collections.abc import Callable
@@ -77,7 +77,7 @@ class HingeProgram:
             typical, cushion = self.prices.sum() / np.count_nonzero(soft), 1.0
         else:
             # A hard margin's multipliers sum to about twice the objective, over about as many rows
-            # as there are parameters. Starting at the wrong scale costs a step for each factor of 3.
+            # as there are parameters. A wrong scale costs a step for each factor of 3.
             objective = params @ (self.ridge * params + self.linear)
             typical = objective / len(params) or typical_size(self.ridge + self.linear)
             cushion = max(0.05, shortfall.max())
@@ -89,7 +89,7 @@ class HingeProgram:
         return np.array([duals, room, surplus, excess]), weights
 
     def system(self, give: Array) -> System:
-        """Newton's equations, in which each row's score may miss by `give` times its dual's move."""
+        """Newton's equations, in which a row's score may miss by `give` times its dual's move."""
         stiffness, rows = 1 / give, self.rows
         factor = cholesky(add_diagonal(rows.gram(stiffness), self.ridge))
 
@@ -119,6 +119,7 @@ class HingeProgram:
         return move, (residual + self.ridge * move) @ inverse
 
 
+@np.errstate(invalid="ignore")
 def solve_hinge_program(
     program: HingeProgram,
     record: Callable[[float], bool],
@@ -130,6 +131,7 @@ def solve_hinge_program(
     state, weights = program.start(params)
     path, limit = np.array([weights, weights * program.soft]), 1e30 * weights.max()
     path /= path.sum()
+    del weights
     best, change, since_best, tried = None, np.zeros_like(state), 0, np.inf
     for steps_left in reversed(range(MOST_STEPS)):
         penalty, shortfall, residual = measured = program.measure(params, state[0])
@@ -148,8 +150,7 @@ def solve_hinge_program(
                 if (exact := only_vertex(program, best, idle, capped)) is not None:
                     return exact
                 tried = best.error
-        move, change = _predict_and_correct(program, state, path, slackness, shortfall, residual)
-        params, state = params + move, state + change
+        params = params + _predict_and_correct(program, state, change, path, shortfall, residual)
     assert best is not None
     if accuracy > ACCURATE or not best.error < 1e-5:
         return best
@@ -159,29 +160,33 @@ def solve_hinge_program(
 def _predict_and_correct(
     program: HingeProgram,
     state: Array,
+    change: Array,
     path: Array,
-    slackness: float,
     shortfall: Array,
     residual: Array,
-) -> tuple[Array, Array]:
-    multipliers, slacks, change = state[:2], state[2:], np.empty_like(state)
-    ratios, inverse = slacks / multipliers, -1 / (state + 1e-300)
+) -> Array:
+    """Advance `state` in place, leave its step in `change`, and return the move in x."""
+    multipliers, slacks = state[:2], state[2:]
+    ratios, slackness = slacks / multipliers, np.vdot(multipliers, slacks)
     solve = program.system(ratios[0] + ratios[1])
 
     def direction(demand: Array, wanted: Array) -> tuple[Array, float]:
-        """Fill `change` with Newton's step towards the slacks `wanted`; return its longest length."""
+        """Fill `change` with Newton's step for the slacks `wanted`, and give its longest length."""
         move, change[0] = solve(demand, residual)
         change[1] = -change[0] * program.soft
         change[2:] = wanted - ratios * change[:2]
-        return move, 1 / max((change * inverse).max(), 1e-10)
+        # A hard row has no excess, and fmin passes over its 0 / 0.
+        return move, 1 / max(-np.fmin.reduce(change / state, axis=None), 1e-10)
 
-    _, length = direction(shortfall, -slacks)
-    predicted = state + min(length, 1.0) * change
-    shrinkage = np.vdot(predicted[:2], predicted[2:]) / slackness
-    aim = (shrinkage**3 * slackness * path - change[:2] * change[2:]) / multipliers
+    length = min(1.0, direction(shortfall, -slacks)[1])
+    aim = change[:2] * change[2:]
+    shrinkage = max(1 - length + length**2 * aim.sum() / slackness, 0.0)
+    aim = (shrinkage**3 * slackness * path - aim) / multipliers
     move, length = direction(shortfall + aim[0] - aim[1], aim - slacks)
     length = min(1.0, 0.99 * length)
-    return length * move, length * change
+    change *= length
+    state += change
+    return length * move
 
 
 def _likely_bounds(program: HingeProgram, state: Array, change: Array) -> tuple[Array, Array]:
@@ -221,10 +226,8 @@ def only_vertex(
         low, high = duals < 1e-9 * duals.max(), duals > (1 - 1e-9) * program.caps
         idle, was_idle = low & (free | (measured[1] < 1e-12)), idle
         capped, was_capped = high & (free | (measured[1] > -1e-12)), capped
-        n_misplaced, before = (
-            np.count_nonzero((idle ^ was_idle) | (capped ^ was_capped)),
-            n_misplaced,
-        )
+        before = n_misplaced
+        n_misplaced = int(np.count_nonzero((idle ^ was_idle) | (capped ^ was_capped)))
         if not n_misplaced:
             exact = program.judge(params, duals, *measured)
             return exact if exact.error <= 10 * ACCURATE else None
@@ -236,15 +239,15 @@ def only_vertex(
 def _nearest_vertex(
     program: HingeProgram, near: Candidate, idle: Array, capped: Array
 ) -> Candidate:
-    """An answer as good as `near` with its duals at their bounds: solved exactly, or else rounded."""
+    """An answer as good as `near` with its duals at their bounds: solved, or else rounded."""
     pairs = [(near.params, np.where(capped, program.caps, near.duals * ~idle))]
     on_margin = ~(idle | capped)
     if 0 < np.count_nonzero(on_margin) * len(near.params) ** 2 <= 2e9:
         params, duals = _vertex(program, near, idle, capped)
         duals[duals < 1e-13 * duals[on_margin].max()] = 0.0
         pairs.insert(0, (params, np.minimum(duals, program.caps)))
-    for pair in pairs:
-        exact = program.judge(*pair, *program.measure(*pair))
+    for params, duals in pairs:
+        exact = program.judge(params, duals, *program.measure(params, duals))
         if exact.error <= max(near.error, 10 * ACCURATE):
             return exact
     return near

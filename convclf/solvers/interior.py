@@ -55,12 +55,12 @@ class Interior(Solver):
 def _hard_margin(risk: ScalarRisk, terms: Terms, progress: Progress) -> tuple[Array, Array]:
     """Solve on a few hundred rows, add those nearest the plane, and repeat."""
     n_rows, n_columns = risk.design.shape
-    batch, no_pools = 4 * n_columns + 100, np.zeros((n_rows, 0))
+    batch = 4 * n_columns + 100
     rows, accuracy, guess = np.arange(n_rows), ACCURATE, None
     if n_rows >= 3 * batch:
         rows, accuracy = _sample_of_both_classes(risk.target, batch), ROUGH
     for round_number in itertools.count():
-        answer = _solve_working_set(risk, terms, rows, no_pools, progress, accuracy, guess)
+        answer = _solve_working_set(risk, terms, rows, [], progress, accuracy, guess)
         if len(rows) == n_rows or progress.exhausted or not answer.error <= ROUGH:
             break
         margins = risk.target * risk.scores(answer.params)
@@ -87,35 +87,41 @@ def _soft_margin(
     working, pooled, guess = np.ones(n_rows, dtype=bool), np.zeros(n_rows, dtype=bool), None
     if n_rows >= 3 * batch:
         sample = _sample_of_both_classes(risk.target, batch)
-        guess = _soft_margin(risk.on_rows(sample), terms, Progress(0.0), ROUGH)[0]
-        shortfall = 1 - risk.target * risk.scores(guess)
-        distance = np.abs(shortfall)
-        working[np.argpartition(distance, batch)[batch:]] = False
+        guess = rough = _soft_margin(risk.on_rows(sample), terms, Progress(0.0), ROUGH)[0]
+        shortfall = _shortfall(risk, rough)
+        working[np.argpartition(np.abs(shortfall), batch)[batch:]] = False
         pooled = ~working & (shortfall > 0)
+        del sample, shortfall  # the working set is the fit's peak in memory
     while True:
-        rows, pools = np.flatnonzero(working), _pools(risk, pooled)
+        rows = np.flatnonzero(working)
+        pools = [mask for sign in (-1, 1) if (mask := pooled & (risk.target == sign)).any()]
         answer = _solve_working_set(risk, terms, rows, pools, progress, accuracy, guess)
         if working.all() or progress.exhausted:
             break
-        shortfall = 1 - risk.target * risk.scores(answer.params)
-        wrong = np.flatnonzero((np.where(pooled, -shortfall, shortfall) > 1e-12) & ~working)
+        is_wrong = _shortfall(risk, answer.params) * np.where(pooled, -1.0, 1.0) > 1e-12
+        wrong = np.flatnonzero(is_wrong & ~working)
         if len(wrong) <= (0 if accuracy == ACCURATE else n_columns):
             break
         if len(wrong) > len(rows) // 2:  # too narrow a band for the answer to mean much
-            wrong = np.argsort(np.where(working, np.inf, distance))[: len(rows)]
+            wrong = np.argsort(np.where(working, np.inf, np.abs(_shortfall(risk, rough))))[
+                : len(rows)
+            ]
         else:
             guess = answer.params
         working[wrong], pooled[wrong] = True, False
-    duals = pools @ answer.duals[len(rows) : len(rows) + pools.shape[1]]
+    duals = np.zeros(n_rows)
+    for members, dual in zip(pools, answer.duals[len(rows) :], strict=False):
+        duals += dual * _averaging(risk, members)
     duals[rows] = answer.duals[: len(rows)]
     return answer.params, duals
 
 
-def _pools(risk: ScalarRisk, pooled: Array) -> Array:
-    """For each class with pooled rows, a column of the weights that average them."""
-    members = [pooled & (risk.target == sign) for sign in (-1, 1)] if pooled.any() else []
-    columns = [risk.shares * mask / (risk.shares @ mask) for mask in members if mask.any()]
-    return np.reshape(columns, (len(columns), len(pooled))).T
+def _shortfall(risk: ScalarRisk, params: Array) -> Array:
+    return 1 - risk.target * risk.scores(params)
+
+
+def _averaging(risk: ScalarRisk, members: Array) -> Array:
+    return risk.shares * members / (risk.shares @ members)
 
 
 def _sample_of_both_classes(signs: Array, count: int) -> Array:
@@ -127,24 +133,22 @@ def _solve_working_set(
     risk: ScalarRisk,
     terms: Terms,
     rows: Array,
-    pools: Array,
+    pools: list[Array],
     progress: Progress,
     accuracy: float,
     guess: Array | None,
 ) -> Candidate:
-    """Each column of `pools` averages some rows. Their duals follow those of `rows`."""
+    """Each of `pools` marks rows to average. Their duals follow those of `rows`."""
 
     def record(objective: float) -> bool:
         progress.record(objective)
         return progress.exhausted
 
-    every_goal = np.ones(len(risk.target)) if risk.offset is None else 1 - risk.target * risk.offset
-    design = risk.design if len(rows) == len(every_goal) else risk.design.rows(rows)
-    signs, goals, caps = risk.target[rows], every_goal[rows], risk.loss.dual_caps(risk.shares[rows])
-    extras = [] if terms.is_smooth else [_penalty_rows(terms)]
-    if pools.size:
-        averages = risk.design.transpose_dot(pools * risk.target[:, None]).T
-        extras.insert(0, (averages, every_goal @ pools, risk.shares @ (pools > 0)))
+    extras = [_pool_row(risk, members) for members in pools]
+    extras += [] if terms.is_smooth else [_penalty_rows(terms)]
+    design = risk.design if len(rows) == len(risk.target) else risk.design.rows(rows)
+    signs, caps = risk.target[rows], risk.loss.dual_caps(risk.shares[rows])
+    goals = np.ones(len(rows)) if risk.offset is None else 1 - signs * risk.offset[rows]
     if not extras and terms.l2.any() and risk.size > max(len(rows) / 1.5, FEW_COLUMNS):
         return solve_by_kernel(design, signs, goals, caps, terms.l2, record, accuracy)
     stacked = map(
@@ -155,8 +159,15 @@ def _solve_working_set(
     return solve_hinge_program(program, record, accuracy, guess)
 
 
+def _pool_row(risk: ScalarRisk, members: Array) -> tuple[Array, Array, Array]:
+    """The row, goal and cap of the members' average."""
+    signed = risk.target * _averaging(risk, members)
+    goal = 1.0 if risk.offset is None else 1 - signed @ risk.offset
+    return risk.design.transpose_dot(signed)[None], np.array([goal]), (risk.shares @ members)[None]
+
+
 def _penalty_rows(terms: Terms) -> tuple[Array, Array, Array]:
-    """Rows, goals and caps. A lasso's l1 |x| is l1 x + 2 l1 max(0, -x), and a bound is a hard row."""
+    """Rows, goals and caps. A lasso's l1 |x| is l1 x + 2 l1 max(0, -x); a bound is a hard row."""
     lower, upper = terms.limits
     lasso, low, high = (
         np.flatnonzero(m) for m in (terms.l1, np.isfinite(lower), np.isfinite(upper))
