@@ -46,7 +46,7 @@ class Preconditioners:
             # A rare column may have no curvature among the rows kept.
             solve = _solve_each(grams, ridge + 1e-5 * by_column.mean())
         else:
-            by_column = risk.hessian_product(params).diagonal().reshape(-1, n_scores).mean(axis=1)
+            by_column = self._diagonal(params).reshape(-1, n_scores).mean(axis=1)
             solve = self._by_column(by_column, ridge)
         has_classes = isinstance(risk.loss, Multinomial)
         by_score = self._over_classes(solve, ridge) if has_classes else solve
@@ -55,6 +55,14 @@ class Preconditioners:
             return by_score(vector.reshape(-1, n_scores).T).T.ravel()
 
         return inverse, by_column.repeat(n_scores)
+
+    def _diagonal(self, params: Array) -> Array:
+        """At the null fit all scaled columns have one curvature, which a few rows can tell."""
+        risk, n_rows = self.risk, self.risk.design.shape[0]
+        if params[risk.n_scores :].any():
+            return risk.hessian_product(params).diagonal()
+        few = risk.on_rows(np.arange(0, n_rows, 1 + n_rows // 100))
+        return np.full(risk.size, few.hessian_product(params).diagonal().mean())
 
     def _over_classes(self, solve: Inverse, ridge: Array) -> Inverse:
         """`solve` has a row for every class. A shift common to all of them changes no probability,
