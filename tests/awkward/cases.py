@@ -46,14 +46,14 @@ class Limits:
     q: float = 1.0
     in_cvxpy: bool = False
 
-    def stated(self, units):
+    def stated(self, n_columns, spares_first_class):
         if self.in_cvxpy:
-            return [self._written]
+            return [lambda coef: self._written(coef[:, 1:] if spares_first_class else coef)]
         stated = [cc.Budget(self.budget, self.q)] if self.budget < np.inf else []
         if np.isfinite([self.lower, self.upper]).any():
             stated.append(cc.Bounds(self.lower, self.upper))
         if np.isfinite([self.least, self.most]).any():
-            stated.append(cc.Linear(np.ones(len(units)), self.least, self.most))
+            stated.append(cc.Linear(np.ones(n_columns), self.least, self.most))
         return stated
 
     def _written(self, coef):
@@ -99,13 +99,19 @@ class Case:
     def is_firth(self):
         return isinstance(self.penalty, cc.Firth)
 
+    @property
+    def has_reference(self):
+        """An unpenalised multinomial holds its first class at zero, where no limit applies."""
+        is_shrunk = self.grouped or self.fused or (self.powers and np.any(self.column_weights))
+        return self.loss == "multinomial" and not is_shrunk and self.limits.budget == np.inf
+
     def problem(self):
         return cc.Problem(
             sparse.csr_array(self.X) if self.is_sparse else self.X,
             self.y,
             LOSSES[self.loss],
             self.penalty,
-            self.limits.stated(self.units),
+            self.limits.stated(self.X.shape[1], self.has_reference),
             sample_weight=self.weights,
             standardize=self.standardize,
         )

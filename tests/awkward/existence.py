@@ -3,8 +3,6 @@
 import numpy as np
 from scipy import optimize, sparse
 
-from .rivals import reference_is_zero
-
 
 def inequalities(case, columns):
     """A block for each row of X: the margins that a separating direction must keep at 0 or more.
@@ -41,7 +39,7 @@ def endless_directions(case, n_intercepts):
     sides.append((-total, limits.most))
     rows = np.vstack([total[:0], *(side for side, limit in sides if np.isfinite(limit))])
     if case.loss == "multinomial":
-        classes = np.eye(3)[:, int(reference_is_zero(case)) :]
+        classes = np.eye(3)[:, int(case.has_reference) :]
         basis, rows = np.kron(basis, classes), np.kron(rows, classes.T)
     basis = sparse.block_diag([basis, np.eye(n_intercepts)]).toarray()
     return basis, np.pad(rows, ((0, 0), (0, n_intercepts)))

@@ -10,16 +10,10 @@ LINKS = {
 }
 
 
-def reference_is_zero(case):
-    """An unpenalised multinomial holds its first class at zero, and no limit applies to that."""
-    is_shrunk = case.grouped or case.fused or (case.powers and np.any(case.column_weights))
-    return case.loss == "multinomial" and not is_shrunk and case.limits.budget == np.inf
-
-
 def made_feasible(case, coef):
     """A point nearby that keeps the limits to rounding, so that a breach gains a rival nothing."""
     limits, coef = case.limits, np.array(coef)
-    body = coef.reshape(len(coef), -1)[:, int(reference_is_zero(case)) :]
+    body = coef.reshape(len(coef), -1)[:, int(case.has_reference) :]
     body[:] = np.clip(body, limits.lower, limits.upper)
     spent = np.sum(np.abs(case.units[:, None] * body) ** limits.q)
     body *= min(1.0, limits.budget / (spent or 1.0)) ** (1 / limits.q)
@@ -116,7 +110,7 @@ def by_scipy(case):
         slopes = limits.q * units**limits.q * parts(flat)[1] ** (limits.q - 1)
         return joined(np.zeros(n_intercepts), slopes, slopes)
 
-    constraints, classes = [], np.eye(width)[int(reference_is_zero(case)) :]
+    constraints, classes = [], np.eye(width)[int(case.has_reference) :]
     if limits.budget < np.inf:
         constraints.append(optimize.NonlinearConstraint(spent, -np.inf, limits.budget, spending))
     if np.isfinite([limits.least, limits.most]).any():
