@@ -219,19 +219,18 @@ def only_vertex(
     A dual that only just reaches its bound may mean that there are many optima. Those are left to
     the interior-point method, which finds their centre whatever the order of the rows.
     """
-    n_misplaced = np.inf
+    counts = [np.inf, np.inf]
     while 0 < np.count_nonzero(free := ~(idle | capped)) <= program.most_on_margin:
         params, duals = _vertex(program, near, idle, capped)
         measured = program.measure(params, duals)
         low, high = duals < 1e-9 * duals.max(), duals > (1 - 1e-9) * program.caps
         idle, was_idle = low & (free | (measured[1] < 1e-12)), idle
         capped, was_capped = high & (free | (measured[1] > -1e-12)), capped
-        before = n_misplaced
-        n_misplaced = int(np.count_nonzero((idle ^ was_idle) | (capped ^ was_capped)))
-        if not n_misplaced:
+        counts.append(int(np.count_nonzero((idle ^ was_idle) | (capped ^ was_capped))))
+        if not counts[-1]:
             exact = program.judge(params, duals, *measured)
             return exact if exact.error <= 10 * ACCURATE else None
-        if n_misplaced >= before:
+        if counts[-1] > counts[-2] or counts[-1] == counts[-3]:
             break
     return None
 
