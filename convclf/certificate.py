@@ -16,7 +16,7 @@ from .conditions import CvxpyCode
 from .faint_curvature import gain_along_collinear, gain_past_outliers
 from .losses import Squared, SquaredHinge
 from .losses.margins import MarginLoss
-from .risks import Risk, ScalarRisk
+from .risks import Risk, ScalarRisk, VectorRisk
 from .scaled import ScaledProblem
 from .terms import Terms
 
@@ -164,6 +164,9 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
     else:
         _, value, gradient, _ = risk.evaluate(params)
         gap, violation, magnitude = 0.0, 0.0, problem.magnitude(value + penalty)
+        if isinstance(risk, VectorRisk) and risk.centred is not None:
+            magnitude = max(magnitude, 1e-10)  # its centring term's rounding hides anything finer
+
     # A penalty on differences can be zero far from the origin, where it is known only to rounding.
     coded = [c for c in problem.conditions if isinstance(c, CvxpyCode) and c.is_penalty]
     magnitude = max([magnitude, *(condition.resolution(params) for condition in coded)])

@@ -52,7 +52,7 @@ def value_rounding(risk: Risk, params: Array, value: float) -> float:
 def gain_past_outliers(
     risk: Risk, terms: Terms, params: Array, gradient: Array, step: Array
 ) -> float:
-    """A fall in a likelihood's Lagrangian that is found by looking, and so is never a false alarm.
+    """A fall in a likelihood's objective that is found by looking, and so is never a false alarm.
 
     A far outlier that is already fitted well lends the Hessian a curvature that vanishes a little
     further on, and hides the other rows' pull until then. So go well past Newton's `step`.
@@ -77,8 +77,9 @@ def gain_past_outliers(
             break
         there = risk.evaluate(trial)
         gain = here.value - there.value + terms.value(params) - terms.value(trial)
-        blur = value_rounding(risk, trial, here.value) + 1e-15 * np.abs(tilt) @ np.abs(trial)
-        gains.append(gain - tilt @ (trial - params) - blur)
+        # The multipliers may charge for a move, but their rounding must not pay for one.
+        charge = max(tilt @ (trial - params), 0.0)
+        gains.append(gain - charge - value_rounding(risk, trial, here.value))
     return float(np.nanmax(gains))
 
 

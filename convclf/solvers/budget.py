@@ -15,7 +15,7 @@ from ..scaled import ScaledProblem
 from .barrier import finish
 from .base import Progress, Solver
 
-MOST_ITERATIONS = 2000  # over all its fits; a search that succeeds takes about a hundred
+MOST_ITERATIONS = 1000  # over all its fits; a search that succeeds takes about a hundred
 
 
 def has_lone_budget(problem: ScaledProblem) -> bool:

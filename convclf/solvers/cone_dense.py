@@ -80,7 +80,7 @@ def gordan(rows: np.ndarray, tolerance: np.ndarray) -> Alternative:
     size = lengths(points).max()
     # A second try, with the sum of the weights counting for less, takes another path through ties.
     for height in size, 1e-3 * size:
-        weights = _nonnegative_fit(np.column_stack([points, np.full(len(rows), height)]), target)
+        weights = nonnegative_fit(np.column_stack([points, np.full(len(rows), height)]), target)
         if not weights.any():
             continue
         weights /= weights.sum()
@@ -96,7 +96,7 @@ def gordan(rows: np.ndarray, tolerance: np.ndarray) -> Alternative:
     raise ConvergenceError("rounding hides whether a direction makes these inequalities positive")
 
 
-def _nonnegative_fit(rows: np.ndarray, target: np.ndarray) -> np.ndarray:
+def nonnegative_fit(rows: np.ndarray, target: np.ndarray) -> np.ndarray:
     """The weights u >= 0 that bring u @ rows nearest the target, or zeros if the search cycles."""
     try:
         weights = nnls(rows.T, target, maxiter=30 * rows.shape[1] + 100)[0]
@@ -117,7 +117,7 @@ def _stiemke(rows: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
     left = np.arange(len(rows))
     for _ in range(20):
         block = rows[left]
-        weights = 1 + _nonnegative_fit(block, -block.sum(axis=0))
+        weights = 1 + nonnegative_fit(block, -block.sum(axis=0))
         tied[left] = _proved_tied(block, weights, tolerance[left])
         # What fails to cancel is a vector of the cone, so the rows it makes positive are not tied.
         residual = weights @ block

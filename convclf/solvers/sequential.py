@@ -16,6 +16,7 @@ from .back_ends import pose_rest, scaled_variable
 from .barrier import Barrier, finish
 from .base import Progress, Solver, needs_smooth_loss
 from .descent import descend
+from .least_distance import nearest_feasible
 from .sharpen import sharpen
 
 MOST_PARAMETERS = 1500
@@ -37,7 +38,8 @@ class Sequential(Solver):
             posed: ScaledProblem, point: Point, curvature: Curvature, _: float
         ) -> Array:
             nonlocal latest
-            latest = _solve_model(posed, point, np.asarray(curvature))
+            model = posed, point, np.asarray(curvature)
+            latest = nearest_feasible(*model) or _solve_model(*model)
             return latest.params
 
         # The line search needs a feasible point to start from, and any model's minimiser is one.
