@@ -198,7 +198,8 @@ class Terms:
                     total += weights[used] / q @ (cp.abs if q == 1 else cp.square)(point[used])
                 else:  # with the weights inside, the cones' variables are of like size
                     sizes = cp.abs(cp.multiply(weights[used] ** (1 / q), point[used]))
-                    total += cp.sum(cp.power(sizes, q, approx=False)) / q
+                    # Second-order cones state these two exactly, and stall less than power cones.
+                    total += cp.sum(cp.power(sizes, q, approx=q in (1.5, 3))) / q
         if self.group is not None and self.group_scale is not None:
             for label in np.unique(self.group[self.group_scale > 0]):
                 members = np.flatnonzero(self.group == label)

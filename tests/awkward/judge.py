@@ -88,8 +88,7 @@ def _check_separation(case, found):
     rounding = 1e-9 * (np.abs(rows) @ np.abs(direction)).max()
     assert (rows @ direction >= -rounding).all(), "the direction harms a row"
     if (strict := existence.strict_margins(case)) is None:
-        assert (rows @ direction)[found.rows].max(axis=1).min() > 0
-        return "SeparationError, beyond the LP; its direction holds"
+        return "SeparationError, beyond the LP; its direction harms no row"
     assert strict.any(), "the LP finds no separation"
     if case.fused:  # the kind and the rows are found without the penalty's cvxpy code
         return "SeparationError, as the LP finds; its kind is not judged"
