@@ -111,7 +111,8 @@ def _decreases(
             hidden = gain_along_collinear(risk, terms, params, moving, residual, curvature, typical)
             estimate = max(estimate, hidden)
         # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
-        if joining is False and is_smooth and (risk.n_scores == 1 or risk.loss.quadratic):
+        may_join = is_smooth and (risk.n_scores == 1 or risk.loss.quadratic)
+        if joining is False and 1.0 in terms.powers and may_join:
             near = _pulled_off_zero(risk, terms, params, gradient, step, estimate) & ~moving
             if near.any():
                 # Any subgradient gives a bound. The second suits a column whose twin is moving.
