@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint check-wheel check-git check-lowest test-lowest benchmark
+.PHONY: demo test test-large lint check-wheel check-git check-lowest test-lowest benchmark
 
 demo: .venv/installed
 	$(BIN)/python examples/perfect_separation.py
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q
+
+# Parquet data of four times the cluster's memory.
+test-large: .venv/installed
+	CONVCLF_OVERFLOW=4 $(BIN)/python -m pytest -q tests/test_dask_cluster.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

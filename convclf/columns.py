@@ -4,26 +4,32 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .arrays import Array
+from .namespaces import is_dask
+
+
+def _sized(items: Iterable[Any]) -> Any:
+    """Row numbers can be many, or lazy, so an array is not copied."""
+    return items if isinstance(items, np.ndarray) or is_dask(items) else list(items)
 
 
 def listing(items: Iterable[Any], most: int = 6) -> str:
     """The first few items, quoted if they are text, and a count of the rest."""
-    everything = list(items)
-    shown = (item.item() if isinstance(item, np.generic) else item for item in everything)
-    text = ", ".join(map(repr, islice(shown, most)))
+    everything = _sized(items)
+    first = everything[:most]
+    first = first.compute() if is_dask(first) else first
+    text = ", ".join(repr(item.item() if isinstance(item, np.generic) else item) for item in first)
     return text if len(everything) <= most else f"{text} and {len(everything) - most:,} more"
 
 
 def counted(noun: str, items: Iterable[Any]) -> str:
     """Such as "row 3" or "rows 3, 4"."""
-    everything = list(items)
+    everything = _sized(items)
     return f"{noun}{'' if len(everything) == 1 else 's'} {listing(everything)}"
 
 

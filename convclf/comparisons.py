@@ -1,15 +1,15 @@
 """Questions about a problem as a whole: is it separated, and how do the solvers fare on it?"""
 
 import time
-import warnings
 from collections.abc import Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .errors import AliasedColumnsWarning, ConvergenceError
-from .inputs import Inputs
+from .elsewhere import gather
+from .errors import ConvergenceError, quiet_fits
 from .losses import Logistic, Loss, Multinomial
 from .problem import Problem
 from .responses import has_two_classes
@@ -27,7 +27,7 @@ def check_separation(
     `loss` is logistic or multinomial by default; pass `Ordinal()` for ordered levels. `data` holds
     any of `sample_weight`, `trials`, `formula` and `missing`, as for a `Problem`.
     """
-    inputs = Inputs.gather(X, y, **data)
+    inputs = gather(X, y, **data)
     if loss is None:
         loss = Logistic() if has_two_classes(inputs.y, inputs.weights) else Multinomial()
     if not loss.is_likelihood:
@@ -55,9 +55,7 @@ def compare_solvers(
         status, started = "refused", time.perf_counter()
         if reason is None:
             try:
-                with warnings.catch_warnings():
-                    if number:
-                        warnings.simplefilter("ignore", AliasedColumnsWarning)
+                with quiet_fits() if number else nullcontext():
                     solution = fresh.solve(solver, tol=tol)
                 status = solution.status
             except ConvergenceError as error:

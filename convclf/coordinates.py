@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 
 from .arrays import Array, Matrix
 from .design import Scaling
+from .losses import Multinomial
 from .statement import Statement
 
 
@@ -88,8 +89,26 @@ class Coordinates:
         count = directions.shape[1]
         return np.vstack([intercept.reshape(-1, count), coef.reshape(-1, count)])
 
+    def _least_shift(self, params: Array) -> Array:
+        """With an even number of classes a multinomial lasso ties over a range of shifts common to
+        all of them. The shortest is taken, so that the answer does not depend on the solver."""
+        statement, terms, width = self.statement, self.statement.terms, len(self.score_columns)
+        if (
+            width % 2
+            or statement.reference is not None
+            or not isinstance(statement.loss, Multinomial)
+        ):
+            return params
+        if statement.conditions or terms.bounds is not None or terms.group is not None:
+            return params
+        others = sum((w for q, w in terms.powers.items() if q != 1), np.zeros(terms.size))
+        is_tied = ((terms.l1 > 0) & (others == 0))[self.source] & (self.source >= 0)
+        by_column = params.reshape(-1, width)
+        low, high = np.sort(by_column, axis=1).T[width // 2 - 1 : width // 2 + 1]
+        return params - is_tied * np.clip(by_column.mean(axis=1), low, high).repeat(width)
+
     def to_user(self, params: Array) -> tuple[Array, Any]:
-        coef, intercept = self.direction_to_user(params)
+        coef, intercept = self.direction_to_user(self._least_shift(params))
         if (bounds := self.statement.terms.bounds) is not None:
             # A parameter on its bound must come back exactly on the user's bound.
             flat = coef.reshape(-1)

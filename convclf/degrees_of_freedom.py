@@ -12,12 +12,19 @@ from .losses import Squared
 from .observations import Observations
 from .parameters import check_number
 
+LARGEST_SIDE = 15_000
+
 
 def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
     """The positive eigenvalues of the columns' covariance, or correlation if standardised."""
     data = Observations.read(X, np.zeros(np.shape(X)[0]), Squared(), sample_weight)
     mean, deviation = data.moments
     kept = np.flatnonzero(deviation)
+    if (side := min(len(kept), len(data.shares))) > LARGEST_SIDE:
+        raise ValueError(
+            f"The degrees of freedom need the eigenvalues of a {side:,}-square matrix, and the "
+            f"limit is {LARGEST_SIDE:,}. Choose lam with CrossValidated instead."
+        )
     design = Design(data.values, Scaling(False, kept, mean[kept], deviation[kept]))
     units = np.ones(len(kept)) if standardize else deviation[kept]
     if len(kept) <= design.shape[0]:

@@ -1,6 +1,12 @@
 """The named ways in which a fit can fail. Each carries its evidence, and survives pickling."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class SeparationError(ValueError):
@@ -41,3 +47,18 @@ class DroppedRowsWarning(UserWarning):
 
 class TuningWarning(UserWarning):
     """A search's choice lies at the edge of its grid, or some candidates or rows were left out."""
+
+
+@contextmanager
+def quiet_fits() -> Iterator[None]:
+    """No word of rows or columns left out. A warnings filter would silence other threads too."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
+
+
+def warn_of_left_out(message: str, category: type[Warning], stacklevel: int) -> None:
+    if not _is_quiet.get():
+        warnings.warn(message, category, stacklevel=stacklevel + 1)

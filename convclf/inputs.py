@@ -5,7 +5,6 @@ An estimator can then look at the real labels to choose its loss. A row that is 
 weight zero, so messages keep the user's row numbers.
 """
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
@@ -18,11 +17,12 @@ from scipy import sparse
 
 from .arrays import Array
 from .columns import Columns, counted, listing, rows_where
+from .design.elsewhere import DeviceMatrix
 from .design.formulas import Formula
-from .design.reading import check_frame, read_matrix
+from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed, missing_rows
-from .errors import DroppedRowsWarning
+from .errors import DroppedRowsWarning, warn_of_left_out
 from .responses import as_rows, check_index, read_numbers, read_weights
 
 
@@ -71,6 +71,7 @@ class Inputs:
     offsets: tuple[Source, ...] = ()  # where new rows have their offset
     columns: Columns | None = None
     counting: Counting = field(default_factory=Counting)
+    whole: Any = None  # the rows elsewhere, if these are only a sample of them
 
     @classmethod
     def gather(
@@ -84,12 +85,17 @@ class Inputs:
         cluster: Any = None,
         formula: Any = None,
         missing: str = "raise",
+        is_part: bool = False,
     ) -> Self:
-        """`cluster` is only kept out of the predictors, and searched for missing values."""
+        """`cluster` is only kept out of the predictors, and searched for missing values.
+
+        With `is_part` these are only some of the rows, so all may be dropped, and without a word.
+        """
         if isinstance(X, cls):
             return X
         if missing not in ("raise", "drop"):
             raise ValueError(f"missing must be 'raise' or 'drop', but it is {missing!r}.")
+        refuse_elsewhere(X)
         given = {"y": y, "sample_weight": sample_weight, "offset": offset}
         given |= {"trials": trials, "cluster": cluster}
         frame = X.to_frame() if isinstance(X, pd.Series) else X
@@ -120,12 +126,16 @@ class Inputs:
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
         if isinstance(given["trials"], Real):
             given["trials"] = np.full(X.shape[0], given["trials"])
-        n_dropped = _drop_missing(X, given) if missing == "drop" else 0
-        rows = None if given["trials"] is None else _split_counts(given, X.shape[0])
+        n_dropped = _drop_missing(X, given, is_part) if missing == "drop" else 0
+        rows = None if given["trials"] is None else _split_counts(given, X.shape[0], is_part)
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
         counting = Counting(tuple(counts), tuple(named), missing == "drop")
         origin = frame, formula, offsets, columns, counting
         return cls(X, y, weights, offset, rows, n_dropped, *origin)
+
+    def for_loss(self, loss: Any) -> "Inputs":
+        """A loss that cannot run on a device needs every row's vectors on the host."""
+        return self if self.whole is None else self.whole.in_place_of(loss) or self
 
 
 def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
@@ -207,6 +217,8 @@ def _same(first: Any, second: Any) -> bool:
 
 def _incomplete(values: Any) -> Array:
     """A mask of the rows that have a missing value."""
+    if isinstance(values, DeviceMatrix):
+        return values.incomplete_rows()
     if sparse.issparse(values):
         mask = np.zeros(values.shape[0], dtype=bool)
         mask[np.searchsorted(values.indptr, np.flatnonzero(np.isnan(values.data)), "right") - 1] = 1
@@ -216,7 +228,7 @@ def _incomplete(values: Any) -> Array:
     return reduce(np.logical_or, (missing_rows(c) for _, c in pd.DataFrame(values).items()))
 
 
-def _drop_missing(X: Any, given: dict[str, Any]) -> int:
+def _drop_missing(X: Any, given: dict[str, Any], is_part: bool = False) -> int:
     """Give incomplete rows weight zero, and count those that would otherwise have been used."""
     n_rows = X.shape[0]
     present = {
@@ -235,6 +247,9 @@ def _drop_missing(X: Any, given: dict[str, Any]) -> int:
         return 0
     every.sort(key=lambda item: -np.count_nonzero(item[1]))
     where = ", ".join(f"{mask.sum():,} in {name!r}" for name, mask in every[:6] if mask.any())
+    if dropped.all() and is_part:
+        given.update(sample_weight=np.zeros(n_rows), trials=None)
+        return n_rows
     if dropped.all():
         raise ValueError(
             f"Every row has a missing value ({where}), so none is left. Leave out the emptiest "
@@ -245,20 +260,20 @@ def _drop_missing(X: Any, given: dict[str, Any]) -> int:
         source = np.where(masks[name], np.argmin(dropped), np.arange(n_rows))
         is_series = isinstance(given[name], pd.Series)  # which keeps a nullable type
         given[name] = given[name].take(source) if is_series else values[source]
-    weights = read_weights(given["sample_weight"], n_rows)
+    weights = read_weights(given["sample_weight"], n_rows, is_part)
     given["sample_weight"] = np.where(dropped, 0.0, weights)
     count = int(np.count_nonzero(dropped & ((weights > 0) | masks.get("sample_weight", False))))
-    if count:
+    if count and not is_part:
         message = f"Dropped {count:,} of {n_rows:,} rows for missing values: {where}."
-        warnings.warn(message, DroppedRowsWarning, stacklevel=2)
+        warn_of_left_out(message, DroppedRowsWarning, stacklevel=2)
     return count
 
 
-def _split_counts(given: dict[str, Any], n_rows: int) -> Array:
+def _split_counts(given: dict[str, Any], n_rows: int, is_part: bool) -> Array:
     """Make each row a row of 1s and a row of 0s, weighted by their counts."""
     trials = read_numbers(given["trials"], n_rows, "trials")
     successes = read_numbers(given["y"], n_rows, "y")
-    weights = read_weights(given["sample_weight"], n_rows)
+    weights = read_weights(given["sample_weight"], n_rows, is_part)
     counts = np.column_stack([successes, trials - successes])
     whole = np.round(counts)
     faults = ((counts < 0) | (np.abs(counts - whole) > 1e-6)).any(axis=1) & (weights > 0)

@@ -7,15 +7,20 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from .arrays import Array, Matrix
 from .columns import Columns, counted
 from .design import Moments, column_moments
+from .design.elsewhere import DeviceMatrix
 from .design.encoding import Coding, encode_frame, read_design
+from .design.remote import in_brief, is_remote
 from .design.sources import Source
 from .inputs import Inputs, per_row
 from .losses import Loss, Multinomial, Squared
 from .responses import Response, as_rows, read_numbers, read_weights
+
+LONG = 2**18  # rows beyond which a vector of equal shares is not worth its memory
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +30,8 @@ class Observations:
     `n_dropped` of them were left out for a missing value. With grouped counts a user's row appears
     twice if it has both successes and failures. Unless `is_weighted`, `weights` is a read-only
     view of a single 1, which takes no memory but is slow in a matrix product: use `shares` there.
+
+    For data on Dask or a device, whatever has an entry for each row may be a `Remote`.
     """
 
     values: Matrix
@@ -38,6 +45,7 @@ class Observations:
     n_dropped: int = 0
     frame: pd.DataFrame | None = None
     offsets: tuple[Source, ...] = ()
+    is_excerpt: bool = False  # of rows too many for a vector over them all
 
     @classmethod
     def read(
@@ -66,12 +74,12 @@ class Observations:
         `vet()` if it meets a value that is not finite.
         """
         options = {"trials": trials, "formula": formula, "missing": missing}
-        inputs = Inputs.gather(X, y, sample_weight, offset, **options)
+        inputs = Inputs.gather(X, y, sample_weight, offset, **options).for_loss(loss)
         X, rows, offset = inputs.X, inputs.rows, inputs.offset
         n_given = X.shape[0]
         n_rows = n_given if rows is None else len(rows)
         is_weighted = inputs.weights is not None
-        weights = read_weights(inputs.weights, n_rows) if is_weighted else _ones(n_rows)
+        weights = read_weights(inputs.weights, n_rows) if is_weighted else _repeated(1, n_rows)
         response = loss.read(inputs.y, weights)
         if rows is not None and response.classes is None:
             raise ValueError(
@@ -86,14 +94,17 @@ class Observations:
             offset = None if offset is None else offset[kept]
         is_frame, columns = isinstance(X, pd.DataFrame), inputs.columns
         if rows is not None:
-            X = X.take(rows) if is_frame else X[rows]
+            X = X.take(rows) if is_frame or isinstance(X, DeviceMatrix) else X[rows]
         if columns is None:
+            numbers = rows if inputs.whole is None else inputs.whole.numbers
             coding = Coding(all_levels, intercept, shrinks, may_be_sparse)
-            values, columns = read_design(X, inputs.formula, coding, weights, rows)
+            values, columns = read_design(X, inputs.formula, coding, weights, numbers)
         else:
             values = encode_frame(X, columns) if is_frame else X
         origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
         data = cls(values, columns, response, weights, is_weighted, offset, *origin)
+        if inputs.whole is not None:
+            data = inputs.whole.extend(data, loss)
         if vet:
             data.vet()
         return data
@@ -105,29 +116,36 @@ class Observations:
     @cached_property
     def shares(self) -> Array:
         """The weights, scaled to sum to 1."""
-        if self.is_weighted:
+        if self.is_weighted or is_remote(self.weights):
             return self.weights / self.weights.sum()
-        return np.full(len(self.weights), 1 / len(self.weights))
+        count = len(self.weights)
+        return np.full(count, 1 / count) if count <= LONG else _repeated(1 / count, count)
 
     @cached_property
     def moments(self) -> Moments:
-        shares = self.shares if self.is_weighted else None
+        shares = self.shares if self.is_weighted or is_remote(self.weights) else None
         return column_moments(self.values, self.columns, shares, self.row_numbers)
 
     @cached_property
     def class_weights(self) -> Array:
         """The total weight of each class. It goes by parts, because `bincount` copies its input."""
-        codes, classes = self.response.codes, self.response.classes
-        assert codes is not None and classes is not None
+        (weights, codes), classes = (
+            in_brief(self.weights, self.response.codes),
+            self.response.classes,
+        )
+        assert classes is not None
         parts = (slice(start, start + 32_768) for start in range(0, len(codes), 32_768))
-        return np.sum([np.bincount(codes[p], self.weights[p], len(classes)) for p in parts], axis=0)
+        return np.sum([np.bincount(codes[p], weights[p], len(classes)) for p in parts], axis=0)
 
     def given_rows(self, positions: Array) -> Array:
         """The user's row numbers for positions among the rows that remain."""
         return positions if self.row_numbers is None else self.row_numbers[positions]
 
-    def on_given_rows(self, values: Array) -> Array:
+    def on_given_rows(self, values: Array) -> Any:
         """`values` summed for each of the user's rows, so zero for those that were left out."""
+        if self.is_excerpt:
+            used = np.flatnonzero(values)
+            return sparse.coo_array((values[used], (self.given_rows(used),)), (self.n_given,))
         return np.bincount(self.given_rows(np.arange(len(values))), values, self.n_given)
 
     def align(self, values: Any, name: str) -> Any:
@@ -141,8 +159,9 @@ class Observations:
         return values
 
 
-def _ones(count: int) -> Array:
-    return np.ndarray(count, np.float64, np.float64(1).tobytes(), strides=(0,))
+def _repeated(value: float, count: int) -> Array:
+    """A read-only view of one number."""
+    return np.ndarray(count, np.float64, np.float64(value).tobytes(), strides=(0,))
 
 
 def _read_offset(given: Any, n_rows: int, loss: Loss, response: Response) -> Array:

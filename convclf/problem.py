@@ -13,7 +13,9 @@ from .certificate import Certificate, Iterate, assess
 from .conditions import CvxpyCode
 from .constraints import shrunk_terms
 from .coordinates import Coordinates
-from .design import Design
+from .design import Block, Design
+from .design.remote import is_distributed, is_remote
+from .elsewhere import check_loss, gather
 from .losses import Discriminant, HardMargin, Loss, Ordinal
 from .observations import Observations
 from .penalties import Penalty
@@ -55,15 +57,11 @@ class Problem:
     ) -> None:
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must be such as convclf.losses.Logistic(), but it is {loss!r}.")
+        check_loss(X, loss)
         self.data = data = Observations.read(
-            X,
-            y,
+            gather(X, y, sample_weight, offset, trials=trials, formula=formula, missing=missing),
+            None,
             loss,
-            sample_weight,
-            offset,
-            trials=trials,
-            formula=formula,
-            missing=missing,
             intercept=intercept,
             shrinks=shrunk_terms(penalty, constraints),
             may_be_sparse=True,
@@ -76,8 +74,7 @@ class Problem:
         self.loss, self.intercept, self.standardize = loss, bool(intercept), bool(standardize)
         self.classes = data.response.classes
         if self.classes is not None and isinstance(loss, Discriminant):
-            class_weights = np.bincount(data.response.target, data.weights)
-            self.priors = read_priors(loss.priors, self.classes, class_weights)
+            self.priors = read_priors(loss.priors, self.classes, data.class_weights)
         self._state(penalty, constraints)
 
     def _state(self, penalty: Penalty | None, constraints: Any) -> None:
@@ -103,8 +100,13 @@ class Problem:
 
     def with_penalty(self, penalty: Penalty | None) -> "Problem":
         """The same problem under another penalty, without reading the data again."""
+        return self.restated(self.data, penalty)
+
+    def restated(self, data: Observations, penalty: Penalty | None) -> "Problem":
+        """The same loss and constraints, on observations with the same columns and classes."""
         other = copy.copy(self)
         vars(other).pop("_scaled_form", None)
+        other.data = data
         other._state(penalty, self.constraints)
         return other
 
@@ -126,7 +128,10 @@ class Problem:
     ) -> Solution:
         """A solution whose certificate is at most `tol`, or else an error that says why not."""
         from .solvers.dispatch import solve
+        from .solvers.row_generation import solve_by_rows
 
+        if is_distributed(self.data.values) and isinstance(self.loss, HardMargin):
+            return solve_by_rows(self, solver, tol, max_iter)[1]
         return solve(self, solver, tol, max_iter)
 
     def path(
@@ -158,26 +163,27 @@ class Problem:
             )
         return coef, np.broadcast_to(intercept.squeeze(), intercept_shape)
 
-    def _scores(self, linear: Any, intercept: Any) -> Any:
-        """From X @ coef, as arrays or as cvxpy expressions."""
-        n_rows = len(self.data.weights)
-        if self.data.offset is not None:
-            linear = linear + self.data.offset
-        if self.statement.n_cuts:
-            linear = linear[:, None] @ np.ones((1, self.statement.n_cuts))
-        return linear + (np.ones((n_rows, 1)) @ intercept[None] if intercept.ndim else intercept)
-
     def objective(self, coef: Any, intercept: Any = 0.0) -> float:
         """The mean loss plus the penalty, whether or not `constraints` hold."""
         coef, intercept = self._read_answer(coef, intercept)
         data, statement = self.data, self.statement
         coded = (c.value(coef.ravel()) for c in statement.conditions if isinstance(c, CvxpyCode))
         penalty = statement.terms.value(coef.ravel()) + sum(coded)
-        if statement.firth:
+        if statement.firth or (is_remote(data.weights) and isinstance(self.loss, Discriminant)):
             point = self.scaled.risk.evaluate(self.coordinates.from_user(coef, intercept))
             return self.coordinates.objective_to_user(point.value) + penalty
-        scores = self._scores(Design(data.values).dot(coef), intercept)
-        return self.loss.mean(data.response.target, scores, data.weights) + penalty
+        loss, design = self.loss, Design(data.values)
+        if isinstance(loss, Discriminant):  # no sum over rows
+            return loss.mean(data.response.target, design.dot(coef), data.weights) + penalty
+        n_cuts = statement.n_cuts
+
+        def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[float]:
+            scores = _scores(block.dot(coef), intercept, offset, n_cuts)
+            return (loss.mean(target, scores, shares) * shares.sum(),)
+
+        return (
+            float(design.reduce(work, data.response.target, data.shares, data.offset)[0]) + penalty
+        )
 
     def certify(
         self, coef: Any, intercept: Any = 0.0, duals: Any = None, *, tol: float = 1e-8
@@ -221,7 +227,8 @@ class Problem:
         intercept = cp.Variable(statement.intercept_shape, name="intercept")
         if not self.intercept or isinstance(self.loss, Discriminant):
             intercept = cp.Constant(np.zeros(statement.intercept_shape))
-        scores = self._scores(Design(data.values).expression(coef)[0], intercept)
+        linear = Design(data.values).expression(coef)[0]
+        scores = _scores(linear, intercept, data.offset, statement.n_cuts)
         cost, constraints = self.loss.expression(data.response.target, scores, data.weights)
         flat = coef if coef.ndim == 1 else coef.flatten(order="C")
         penalty, bounds = statement.terms.expression(flat)
@@ -239,3 +246,13 @@ class Problem:
 
     def _repr_latex_(self) -> str:
         return display.as_latex(self.statement, self.penalty, self.constraints, self.standardize)
+
+
+def _scores(linear: Any, intercept: Any, offset: Array | None, n_cuts: int) -> Any:
+    """From X @ coef, as arrays or as cvxpy expressions."""
+    if offset is not None:
+        linear = linear + offset
+    if n_cuts:
+        linear = linear[:, None] @ np.ones((1, n_cuts))
+    ones = np.ones((linear.shape[0], 1))
+    return linear + (ones @ intercept[None] if intercept.ndim else intercept)

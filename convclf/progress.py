@@ -1,28 +1,16 @@
 """Long work in parallel: a bar where a person is watching, and a clean stop on Ctrl-C."""
 
-import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from sklearn import config_context, get_config
 
+from .progress_bars import progress_bar
 from .threads import map_shares, worker_count
 
 Item = TypeVar("Item")
 Step = TypeVar("Step")
-
-QUIET_SECONDS = 1.0  # work that ends sooner shows no bar
-
-
-def progress_bar(total: int, description: str) -> Any:
-    """A tqdm bar that draws itself on a terminal or in a notebook, and never in a log."""
-    from tqdm import tqdm
-
-    # A notebook's stream is no terminal, but it does redraw a line.
-    disable = False if type(sys.stderr).__module__.startswith("ipykernel") else None
-    options = {"unit": "fit", "leave": False, "delay": QUIET_SECONDS}
-    return tqdm(total=total, desc=description, disable=disable, **options)
 
 
 def run_with_progress(

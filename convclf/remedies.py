@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from .columns import listing
-from .errors import SeparationError
+from .errors import SeparationError, quiet_fits
 from .estimators.likelihood import LikelihoodModel, Logit
 from .firth import Firth
 from .losses.binary import BinaryLikelihood
 from .penalties import Bridge, Lasso, Penalty, Ridge
 from .problem import Problem
 from .selection.folds import Split, make_folds, read_groups
-from .selection.held_out import evaluate, first_sentence, quiet_fits
+from .selection.held_out import evaluate, first_sentence
 from .selection.reports import coefficient_label, named_coefficients
 from .selection.samples import Outcomes, Sample, take_rows
 from .selection.scoring import ERROR, LOG_LOSS, Forecast, own_probability

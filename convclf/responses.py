@@ -81,9 +81,10 @@ def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -
     if values.dtype.kind == "O":
         values = np.where(pd.isna(values), np.nan, values)
     try:
-        with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
-            numbers = values.astype(np.float64, copy=False)
-    except (TypeError, ValueError, np.exceptions.ComplexWarning) as error:
+        numbers = values.astype(
+            np.float64, casting="safe" if values.dtype.kind == "c" else "unsafe", copy=False
+        )
+    except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers ({error}). Convert it first.") from None
     if not np.isfinite(numbers).all():
         rows = np.unique(np.nonzero(~np.isfinite(numbers))[0])
@@ -93,7 +94,8 @@ def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -
     return numbers
 
 
-def read_weights(sample_weight: Any, n_rows: int) -> Array:
+def read_weights(sample_weight: Any, n_rows: int, is_part: bool = False) -> Array:
+    """A part of the rows may have no weight at all."""
     if sample_weight is None:
         return np.ones(n_rows)
     weights = read_numbers(sample_weight, n_rows, "sample_weight")
@@ -102,7 +104,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Array:
             f"sample_weight is negative in {counted('row', np.flatnonzero(weights < 0))}. "
             "A weight counts copies of its row, so it must be at least 0."
         )
-    if not weights.any():
+    if not (is_part or weights.any()):
         raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
 

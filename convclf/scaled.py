@@ -13,6 +13,7 @@ from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
 from .design import Design, Scaling, independent_columns
 from .design.compression import storage_error
+from .design.remote import in_brief
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
 from .risks import DiscriminantRisk, FirthRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
 from .statement import Statement
@@ -49,7 +50,8 @@ class ScaledProblem:
             return False
         held = np.isfinite(self.terms.limits).all(axis=0)
         for q, weights in self.terms.powers.items():
-            held |= (weights > 0) & (q > 1)
+            # A bridge just above q = 1 has a floor, which may lie further than floats can follow.
+            held |= (weights > 0) & (q >= 2 or (q > 1 and objective > 1e4 * UNBOUNDED))
         for condition in self.conditions:
             held |= condition.touched & isinstance(condition, BudgetLimit)
         return not held.all()
@@ -69,9 +71,10 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
     unit = 1.0
     if isinstance(statement.loss, Squared):
         target, offset = target if offset is None else target - offset, None
-        origin = data.shares @ target if statement.intercept else 0.0
+        shares, seen = in_brief(data.shares, target)
+        origin = shares @ seen if statement.intercept else 0.0
         target = target - origin
-        unit = _response_unit(statement, target)
+        unit = _response_unit(statement, *in_brief(data.shares, target))
         target /= unit
     coordinates = Coordinates(statement, scaling, aliased, origin, unit)
 
@@ -83,27 +86,29 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         if isinstance(condition, BudgetLimit):
             conditions.append(BudgetLimit(restate(condition.terms), condition.limit / unit**2))
         elif isinstance(condition, CvxpyCode):
-            conditions.append(replace(condition.composed(coordinates.matrix), weight=unit**-2))
+            coded = replace(condition.composed(coordinates.matrix), weight=unit**-2)
+            conditions.append(coded.simplified())
         else:
             conditions.append(condition.composed(coordinates.matrix))
     terms = restate(statement.terms)
     risk = _build_risk(coordinates, target, offset)
     start = np.zeros(risk.size)
     if risk.n_cuts or (scaling.ones and risk.n_scores == 1):
-        start[: max(risk.n_cuts, 1)] = statement.loss.null_scores(target, data.shares)
+        shares, target, offset = in_brief(data.shares, target, offset)
+        start[: max(risk.n_cuts, 1)] = statement.loss.null_scores(target, shares)
         if offset is not None and offset.ndim == 1:
-            start[: max(risk.n_cuts, 1)] -= data.shares @ offset
+            start[: max(risk.n_cuts, 1)] -= shares @ offset
     return ScaledProblem(risk, terms, tuple(conditions), terms.clip(start)), coordinates
 
 
-def _response_unit(statement: Statement, centred: Array) -> float:
+def _response_unit(statement: Statement, shares: Array, centred: Array) -> float:
     largest = max(centred.max(), -centred.min())
     if largest and not 1e-100 < largest < 1e100:
         raise ValueError(
             "The values of y are beyond 1e100 or below 1e-100 in size, where their squares are "
             "unsafe. Change their units."
         )
-    spreads = np.atleast_1d(np.sqrt(statement.data.shares @ centred**2))
+    spreads = np.atleast_1d(np.sqrt(shares @ centred**2))
     is_exact = statement.terms.bounds is None and set(statement.terms.powers) <= {2.0}
     is_exact = is_exact and statement.terms.group is None and not statement.conditions
     is_uneven = spreads.max() > 1e3 * spreads.min(where=spreads > 1e-15 * largest, initial=np.inf)

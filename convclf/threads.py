@@ -9,10 +9,10 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
@@ -49,6 +49,17 @@ def serial_blas() -> Iterator[None]:
                     library.set_num_threads(count)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For work that someone else's threads already run in parallel."""
+    was_worker, _local.in_worker = getattr(_local, "in_worker", False), True
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _local.in_worker = was_worker
+
+
 def worker_count() -> int:
     """As many threads as the user allows BLAS; one inside a worker, so that nesting is safe."""
     if getattr(_local, "in_worker", False):
@@ -68,11 +79,11 @@ def _pool(process_id: int) -> ThreadPoolExecutor:
 def map_shares(work: Callable[[Sequence[Item]], Result], items: Sequence[Item]) -> list[Result]:
     """Cut `items` into one run for each thread, and return what `work` makes of each, in order."""
     count = min(worker_count(), len(items))
-    float_errors: Any = np.geterr()
+    context = copy_context()  # which holds NumPy's error state
 
     def run(share: int) -> Result:
-        with np.errstate(**float_errors):
-            return work(items[share * len(items) // count : (share + 1) * len(items) // count])
+        own = items[share * len(items) // count : (share + 1) * len(items) // count]
+        return context.copy().run(work, own)
 
     with serial_blas():
         return [work(items)] if count <= 1 else list(_pool(os.getpid()).map(run, range(count)))

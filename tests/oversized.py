@@ -59,6 +59,7 @@ def requests():
         yield f"{model!r} on {data[0].shape}", partial(model.fit, *data), remedy
     yield "check_separation", partial(cc.check_separation, *square), "Add a penalty"
     # This one shows that the cap binds.
+    yield "ridge_df", partial(cc.ridge_df, square[0], 1.0), "CrossValidated"
     yield "control", partial(np.zeros, CAP, np.uint8), ""
 
 

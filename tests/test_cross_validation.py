@@ -20,7 +20,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 from threadpoolctl import threadpool_limits
 
 import convclf as cc
-from convclf import TuningWarning, progress
+from convclf import TuningWarning, progress_bars
 from convclf.selection.folds import make_folds
 from convclf.selection.samples import Outcomes, Sample
 
@@ -285,7 +285,7 @@ def test_the_bar_shows_only_to_a_person(data, monkeypatch, module, is_terminal, 
         "Stream", (io.StringIO,), {"__module__": module, "isatty": lambda _: is_terminal}
     )()
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr(progress, "QUIET_SECONDS", 0)
+    monkeypatch.setattr(progress_bars, "QUIET_SECONDS", 0)
     lasso().fit(*data)
     assert ("Cross-validating" in stream.getvalue()) == bool(stream.getvalue()) == is_shown
 

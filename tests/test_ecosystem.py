@@ -46,8 +46,6 @@ EXCEPTIONS = {
     "Perceptron": dict.fromkeys([DENSE_WEIGHTS, SPARSE_WEIGHTS], "not equivalent"),
     "OrderedLogit": {"check_classifiers_classes": "have no order"},
     "OrderedProbit": {"check_classifiers_classes": "have no order"},
-    "Probit": {"check_classifier_not_supporting_multiclass": "does not support multiclass"},
-    "QDA": {SPARSE_WEIGHTS: "does not take sparse X"},
 }
 # A parameter of each that changes its fit, for a search to set.
 GRIDS = {
@@ -212,3 +210,9 @@ def test_cross_validation_gives_scorers_the_classes_in_sorted_order(scoring, lab
     search = cc.CrossValidated(cc.Logit(cc.Ridge()), [0.1, 0.01], 3, scoring)
     expected = search.fit(X, y).curve_["mean"]
     assert_allclose(search.fit(X, pd.Categorical.from_codes(y, labels)).curve_["mean"], expected)
+
+
+def test_calibration_keeps_a_multinomials_reference_class():
+    X, y = sample_for(cc.Logit(), 0, 600)
+    plain = cc.Logit().fit(X, y).score(X, y)
+    assert CalibratedClassifierCV(cc.Logit()).fit(X, y).score(X, y) > plain - 0.04

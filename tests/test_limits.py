@@ -8,13 +8,11 @@ import re
 import shutil
 import subprocess
 import sys
-import traceback
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from html.parser import HTMLParser
 from io import StringIO
-from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -102,10 +100,10 @@ def test_fits_that_fail_in_several_threads_leave_blas_as_it_was(blas_threads):
     assert blas_threads() == before
 
 
-def is_storing(frame):
-    """Whether this call is part of the one step that replaces the fitted attributes."""
-    callers = islice(traceback.walk_stack(frame.f_back), 4)
-    return any(each.f_code.co_name == "_store" for each, _ in callers)
+def test_searches_in_several_threads_leave_the_warnings_as_they_were(blas_threads):
+    model, before = ESTIMATORS["CrossValidated"], list(warnings.filters)
+    at_once(lambda seed: clone(model).fit(*sample_for(model, seed)), range(16))
+    assert warnings.filters == before
 
 
 def state(model):
@@ -128,7 +126,7 @@ def test_a_refit_that_fails_changes_nothing(model):
             # A context manager that is stopped on its way in or out cannot clean up.
             is_plain = not frame.f_code.co_flags & inspect.CO_GENERATOR
             is_ours = frame.f_globals.get("__name__", "").startswith("convclf.")
-            if is_plain and is_ours and not is_storing(frame):
+            if is_plain and is_ours:
                 calls.append(frame.f_code.co_name)
                 if len(calls) == last_call:
                     raise KeyboardInterrupt

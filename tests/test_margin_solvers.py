@@ -1,6 +1,5 @@
 """The margin solvers, against each other, Clarabel, HiGHS and libsvm."""
 
-import pickle
 import tracemalloc
 
 import numpy as np
@@ -142,7 +141,7 @@ def test_awkward_bridges_and_groups_are_certified_natively(seed):
     judge(draw(seed))
 
 
-def test_tall_soft_margin_adds_little_memory():
+def test_tall_soft_margin_adds_little_memory_beside_its_support_vectors():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((120_000, 50))
     y = X[:, 0] + rng.logistic(size=len(X)) > 0
@@ -151,7 +150,7 @@ def test_tall_soft_margin_adds_little_memory():
     model = cc.SVM().fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 0.3 * X.nbytes
+    assert peak < 0.3 * X.nbytes + model.support_vectors_.nbytes
     assert abs(textbook_gap(X, y, model)) < 2e-8
 
 
@@ -191,26 +190,7 @@ def test_rows_on_the_plane_get_one_class_in_any_row_order():
         assert not cc.MaxMargin().fit(X[::-1] + shift, y[::-1]).predict([[0.5 + shift]])
 
 
-@pytest.mark.parametrize("loss", ["hinge", "squared_hinge"])
-def test_many_support_vectors_are_copied_only_on_demand(loss):
-    rng = np.random.default_rng(0)
-    X = rng.standard_normal((40_000, 50))
-    y = X[:, 0] + rng.logistic(size=len(X)) > 0
-    model = cc.SVM(loss=loss).fit(X, y)
-    expected = X[model.support_]
-    assert model._support_rows.rows is None
-    loaded = pickle.loads(pickle.dumps(model))
-    late = cc.SVM(loss=loss).fit(X, y)
-    X[model.support_[7], 3] += 1
-    assert (model.support_vectors_ == expected).all()
-    assert (loaded.support_vectors_ == expected).all()
-    with pytest.raises(ValueError, match="changed in place"):
-        _ = late.support_vectors_
-    assert (pickle.loads(pickle.dumps(late)).coef_ == late.coef_).all()
-    assert len(model.fit(X[:50], y[:50]).support_vectors_) <= 50
-
-
-def test_few_support_vectors_outlive_a_change_to_x():
+def test_support_vectors_outlive_a_change_to_x():
     X = np.random.default_rng(0).standard_normal((200, 3))
     model = cc.SVM().fit(X, X[:, 0] > 0)
     expected, X[:] = X[model.support_], 0

@@ -70,7 +70,7 @@ def test_matplotlib_loads_late_and_its_absence_names_the_extra():
         "sys.modules['matplotlib'] = None; convclf.plots.convergence"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "convclf[plot]" in result.stderr.splitlines()[-1]
+    assert "pip install matplotlib" in result.stderr.splitlines()[-1]
 
 
 def test_no_axes_means_a_new_figure():

@@ -1,12 +1,16 @@
 """The products of one block of rows: dense, sparse, or either seen through a scaling."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, Matrix, scale_rows
 from ..jit import Kernel
+from ..namespaces import beside, namespace, to_host
+
+MANY_GRAMS = 6
 
 
 @dataclass(frozen=True)
@@ -20,6 +24,10 @@ class Scaling:
     mixed: Array | None = None
     mixing: Array | None = None
 
+    @classmethod
+    def none(cls, n_columns: int) -> "Scaling":
+        return cls(False, np.arange(n_columns), np.zeros(n_columns), np.ones(n_columns))
+
     @property
     def width(self) -> int:
         return self.ones + len(self.kept)
@@ -28,6 +36,17 @@ class Scaling:
     def can_be_deferred(self) -> bool:
         """Centring after a product cancels digits, in step with (center / scale) ** 2."""
         return self.mixed is None and not (np.abs(self.center) > 32 * self.scale).any()
+
+    def keeps_few_of(self, values: Matrix) -> bool:
+        return bool(4 * len(self.kept) < values.shape[1])
+
+    def can_be_deferred_on(self, values: Matrix) -> bool:
+        """A deferred product takes every column of `values`, kept or not."""
+        return self.can_be_deferred and not self.keeps_few_of(values)
+
+    def compact(self) -> "Scaling":
+        """For values that hold the kept columns alone."""
+        return replace(self, kept=np.arange(len(self.kept)))
 
     def apply(self, values: Matrix) -> Array:
         if len(self.kept) < values.shape[1]:
@@ -74,7 +93,7 @@ class Block:
         """Here the weights may be negative."""
         if (weights[0] == weights[-1]).all() and (weights == weights[0]).all():
             return np.multiply.outer(self._one_gram(np.ones(len(weights))), weights[0])
-        if sparse.issparse(self.values) or (weights.shape[1] < 6 and weights.min() >= 0):
+        if sparse.issparse(self.values) or (weights.shape[1] < MANY_GRAMS and weights.min() >= 0):
             return np.stack([self._one_gram(column) for column in weights.T], axis=-1)
         # Each product of two columns is formed once, and a batch of them meets all the weights.
         columns, weights = np.ascontiguousarray(self.values.T), np.ascontiguousarray(weights)
@@ -160,6 +179,12 @@ class SparseBlock(Block):
         return self.values.toarray()
 
 
+def _totals(by_row: Any) -> Any:
+    if (xp := namespace(by_row)) is not np:
+        return to_host(xp.sum(by_row, axis=0))
+    return by_row.sum() if by_row.ndim == 1 else np.ones(len(by_row)) @ by_row
+
+
 class ScaledBlock(Block):
     """A raw block whose scaling is applied to the small side of each product, not to its rows."""
 
@@ -183,20 +208,21 @@ class ScaledBlock(Block):
         scaling = self.scaling
         raw_coef = (coef[scaling.ones :].T / scaling.scale).T
         scores = self.raw.dot(self._on_raw_columns(raw_coef))
-        scores += (coef[0] if scaling.ones else 0.0) - scaling.center @ raw_coef
+        scores += beside(scores, (coef[0] if scaling.ones else 0.0) - scaling.center @ raw_coef)
         return scores
 
     def transpose_dot(self, residuals: Array) -> Array:
-        totals = residuals.sum() if residuals.ndim == 1 else np.ones(len(residuals)) @ residuals
-        return self._finish(self.raw.transpose_dot(residuals), totals)
+        return self._finish(self.raw.transpose_dot(residuals), _totals(residuals))
 
     def gram(self, weights: Array) -> Array:
+        if type(self.raw) is Block and weights.ndim == 2 and weights.shape[1] >= MANY_GRAMS:
+            return Block(self.toarray()).gram(weights)  # which lays the rows out afresh anyway
         sums = self.raw.transpose_dot(weights)
         half = self._finish(self.raw.gram(weights), sums)
-        return self._finish(half.swapaxes(0, 1), self._finish(sums, weights.sum(axis=0)))
+        return self._finish(half.swapaxes(0, 1), self._finish(sums, _totals(weights)))
 
     def squares(self, weights: Array) -> Array:
-        center, totals = self.scaling.center, weights.sum(axis=0)
+        center, totals = self.scaling.center, _totals(weights)
         sums = scale_rows(center, self.raw.transpose_dot(weights)[self.kept])
         centred = self.raw.squares(weights)[self.kept] - 2 * sums
         centred += np.multiply.outer(center**2, totals)
@@ -206,10 +232,12 @@ class ScaledBlock(Block):
     def kernel(self, column_weights: Array) -> Array:
         scaling = self.scaling
         raw_weights = column_weights[scaling.ones :] / scaling.scale**2
+        if np.allclose(raw_weights, raw_weights[:1], 1e-15, 0):  # so that X needs no weighted copy
+            raw_weights = raw_weights[:1].repeat(len(raw_weights))
         cross = self.raw.dot(self._on_raw_columns(raw_weights * scaling.center))
         constant = raw_weights @ scaling.center**2 + column_weights[: scaling.ones].sum()
         kernel = self.raw.kernel(self._on_raw_columns(raw_weights))
         return kernel - cross - cross[:, None] + constant
 
     def toarray(self) -> Array:
-        return self.scaling.apply(self.raw.values)
+        return self.scaling.apply(to_host(self.raw.values))

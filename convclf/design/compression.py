@@ -49,10 +49,10 @@ def compress(design: Design, shares: Array, response: Array) -> Compressed:
         unexplained = total - np.vdot(projected, projected)
         if unexplained >= WELL_CONDITIONED * total:
             return Compressed(root, projected, float(unexplained))
-    stacked = design.map(
-        lambda *block: triangle(weighted(*block)), shares, response, width=4 * width
+    (triangles,) = design.reduce(
+        lambda *block: ([triangle(weighted(*block))],), shares, response, width=4 * width
     )
-    both = triangle(stacked)
+    both = triangle(np.vstack(triangles))
     return Compressed(both[:width, :width], both[:width, width:], np.sum(both[width:] ** 2))
 
 

@@ -1,8 +1,9 @@
 """X as the solvers see it: a pass over row blocks, and the products built from one."""
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -11,22 +12,34 @@ from scipy import sparse
 from ..arrays import Array, Expression, Matrix
 from ..threads import map_shares
 from .blocks import Block, ScaledBlock, Scaling, SparseBlock
+from .remote import add_lists
 
 # A block stays in cache between the products of one pass, yet outlasts a handover between threads.
 BLOCK_ENTRIES = 320_000
-FEWEST_ROWS = 256
+FEWEST_ROWS, MOST_TEMPORARIES = 256, 20_000_000
 # Up to this size a scaled copy is cheaper than scaling inside every product.
 COPIED_ENTRIES = 300_000
 
 
 class Design:
-    """`values` seen through `scaling`. It is read, and never written."""
+    """`values` seen through `scaling`. It is read, and never written.
+
+    Values that live elsewhere name their own kind of design, which this class then makes.
+    """
+
+    is_local = True
+    free_hessian = 0  # up to this many parameters, a Hessian adds little to the time of a pass
+
+    def __new__(cls, values: Matrix = None, scaling: Scaling | None = None) -> "Design":
+        return super().__new__(getattr(values, "design", cls))
 
     def __init__(self, values: Matrix, scaling: Scaling | None = None) -> None:
         self.is_sparse = sparse.issparse(values)
         if scaling is not None and values.shape[0] * scaling.width <= COPIED_ENTRIES:
             values, scaling, self.is_sparse = scaling.apply(values), None, False
         elif scaling is not None and self.is_sparse:
+            if scaling.keeps_few_of(values):
+                values, scaling = values[:, scaling.kept], scaling.compact()
             values, scaling = _centre_full_columns(values, scaling)
         self.values = values
         self.scaling = scaling
@@ -34,7 +47,7 @@ class Design:
             values.shape[0],
             (scaling.width if scaling else values.shape[1]),
         )
-        self._rewrites_blocks = scaling is not None and not scaling.can_be_deferred
+        self._rewrites_blocks = scaling is not None and not scaling.can_be_deferred_on(values)
         self._sparse_blocks: dict[tuple[int, int], SparseBlock] = {}
 
     @property
@@ -59,7 +72,7 @@ class Design:
     def _slices(self, width: int) -> list[slice]:
         n_rows, n_columns = self.shape
         # A wide pass returns a width-square matrix, which only a tall enough block repays.
-        fewest = max(FEWEST_ROWS, min(8 * width, n_rows // 16))
+        fewest = max(FEWEST_ROWS, min(8 * width, n_rows // 16, MOST_TEMPORARIES // width))
         width = max(width, self.entries // n_rows, n_columns if self._rewrites_blocks else 1)
         # Each block returns a column's worth of results, which must not outweigh its own rows.
         entries = max(BLOCK_ENTRIES, 16 * n_columns)
@@ -71,46 +84,72 @@ class Design:
     def _only_block(self) -> Block | None:
         return self.block() if len(self._slices(1)) == 1 else None
 
-    def reduce(self, work: Callable[..., Sequence[Any]], *by_row: Any, width: int = 1) -> list[Any]:
+    def reduce(
+        self,
+        work: Callable[..., Sequence[Any]],
+        *by_row: Any,
+        width: int = 1,
+        portable: bool = False,
+    ) -> list[Any]:
         """Sum over blocks each result of `work(block, *that block's part of by_row)`.
 
         `by_row` holds arrays with one entry a row, or None. If `work` makes temporaries wider than
-        X, `width` is their number of columns.
+        X, `width` is their number of columns. `portable` work keeps to the array API.
         """
-        if self._only_block is not None and width * self.shape[0] <= BLOCK_ENTRIES:
+        if self._is_one_block(width):
             return list(work(self._only_block, *by_row))
 
-        def add_up(parts: Any) -> list[Any]:
-            totals = list(next(parts))
-            for part in parts:
-                totals = [total + term for total, term in zip(totals, part, strict=True)]
-            return totals
+        def on_block(rows: slice) -> Sequence[Any]:
+            return work(self.block(rows), *(None if a is None else a[rows] for a in by_row))
 
-        def run(share: Sequence[slice]) -> list[Any]:
-            return add_up(
-                work(self.block(rows), *(None if a is None else a[rows] for a in by_row))
-                for rows in share
-            )
+        def run(share: Sequence[slice]) -> Sequence[Any]:
+            return reduce(add_lists, map(on_block, share))
 
-        return add_up(iter(map_shares(run, self._slices(width))))
+        return list(reduce(add_lists, map_shares(run, self._slices(width))))
 
     def map(self, work: Callable[..., Array], *by_row: Any, width: int = 1) -> Array:
-        """Stack the rows that `work` returns for each block; arguments are as for `reduce`."""
-        (parts,) = self.reduce(lambda *block: ([work(*block)],), *by_row, width=width)
-        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+        """`work` returns a row for each of a block's rows; arguments are as for `reduce`."""
+        n_rows, lock = self.shape[0], threading.Lock()
+        if self._is_one_block(width):
+            return work(self._only_block, *by_row)
+        stacked: list[Array] = []
+
+        # Each thread copies its own results into place, while they are still in cache.
+        def place(block: Block, rows: range, *parts: Any) -> tuple[()]:
+            result = work(block, *parts)
+            with lock:
+                if not stacked:
+                    stacked.append(np.empty_like(result, shape=(n_rows, *result.shape[1:])))
+            stacked[0][rows.start : rows.stop] = result
+            return ()
+
+        self.reduce(place, range(n_rows), *by_row, width=width)
+        return stacked[0]
+
+    def _is_one_block(self, width: int) -> bool:
+        return self._only_block is not None and width * self.shape[0] <= BLOCK_ENTRIES
 
     def dot(self, coef: Array) -> Array:
         return self.map(lambda block: block.dot(coef))
 
     def transpose_dot(self, residuals: Array) -> Array:
-        return self.reduce(lambda block, part: (block.transpose_dot(part),), residuals)[0]
+        return self._product("transpose_dot", residuals)
 
     def gram(self, weights: Array) -> Array:
-        width = 1 if self.is_sparse else self.shape[1]
-        return self.reduce(lambda block, part: (block.gram(part),), weights, width=width)[0]
+        return self._product("gram", weights, 1 if self.is_sparse else self.shape[1])
 
     def squares(self, weights: Array) -> Array:
-        return self.reduce(lambda block, part: (block.squares(part),), weights)[0]
+        return self._product("squares", weights)
+
+    def _product(self, name: str, by_row: Array, width: int = 1) -> Array:
+        def work(block: Block, part: Array) -> tuple[Array]:
+            return (getattr(block, name)(part),)
+
+        return self.reduce(work, by_row, width=width, portable=True)[0]
+
+    def sampled(self, by_row: Any) -> "Design":
+        """The rows of the sample that the remote vector `by_row` has at home."""
+        return Design(by_row.home.sample.values, self.scaling)
 
     def kernel(self, column_weights: Array) -> Array:
         """Z diag(column_weights) Z'. Dense X is taken in blocks of columns, and never copied."""
@@ -147,8 +186,7 @@ class Design:
         is_large = self.shape[0] * len(index) > max(self.entries // 4, 4_000_000)
         if is_large and not self.is_sparse:
             return Design(self.values, scaling)
-        compact = replace(scaling, kept=np.arange(len(scaling.kept)))
-        return Design(self.values[:, scaling.kept], compact)
+        return Design(self.values[:, scaling.kept], scaling.compact())
 
     def expression(self, coef: Expression) -> tuple[Expression, list[Any]]:
         """Z @ coef for cvxpy, with the constraints that it needs to stay sparse."""

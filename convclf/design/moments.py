@@ -1,6 +1,6 @@
 """Weighted means and standard deviations of the columns, which also vet X."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from ..columns import Columns
 from .blocks import Block, Scaling
 from .design import Design
 from .reading import check_finite
+from .remote import Part, is_distributed
 
 RUN = 512  # entries
 
@@ -37,15 +38,17 @@ def sums_and_squares(block: Block, weights: Array | None) -> tuple[Array, Array]
 
 
 def _mean_and_square(design: Design, shares: Array | None) -> list[Array]:
-    totals = design.reduce(sums_and_squares, shares)
+    totals = design.reduce(sums_and_squares, shares, portable=True)
     return [total / design.shape[0] for total in totals] if shares is None else totals
 
 
 def column_moments(
-    values: Matrix, columns: Columns, shares: Array | None, row_numbers: Array | None = None
+    values: Matrix, columns: Columns, shares: Any, row_numbers: Array | None = None
 ) -> Moments:
     """`shares` are positive row weights that sum to 1, or None if they are equal. `row_numbers`
     are for error messages."""
+    if is_distributed(values):
+        return _moments_by_part(values, columns)
     with np.errstate(over="ignore", invalid="ignore"):
         mean, square = _mean_and_square(Design(values), shares)
     if not is_in_range(square):
@@ -62,6 +65,25 @@ def column_moments(
     return Moments(mean, np.sqrt(variance))
 
 
+def _moments_by_part(values: Any, columns: Columns) -> Moments:
+    def work(part: Part) -> tuple[float, Moments]:
+        total, rows = part.weights.sum(), part.numbers - part.first_number
+        return total, column_moments(part.values, columns, part.weights / total, rows)
+
+    return values.home.fold(work, pooled_moments)[1]
+
+
+def pooled_moments(
+    first: tuple[float, Moments], second: tuple[float, Moments]
+) -> tuple[float, Moments]:
+    """Of two sets of rows together. Each comes with its total weight."""
+    (one, own), (other, theirs) = first, second
+    share, shift = other / (one + other), theirs.mean - own.mean
+    within = (1 - share) * own.deviation**2 + share * theirs.deviation**2
+    mean, variance = own.mean + share * shift, within + share * (1 - share) * shift**2
+    return one + other, Moments(mean, np.sqrt(without_rounding(variance, mean)))
+
+
 def without_rounding(variances: Array, means: Array) -> Array:
     """Values that differ only in their last bits, as 0.1 + 0.2 and 0.3 do, have no variance."""
     return np.where(variances > (4e-16 * means) ** 2, variances, 0.0)
@@ -73,9 +95,9 @@ def is_in_range(squares: Array) -> bool:
 
 def _check_range(values: Matrix, columns: Columns, square: Array, rows: Array | None) -> None:
     suspects = np.flatnonzero(~((square < 1e200) & (square > 1e-200)))
-    if not np.isfinite(square).all():
-        check_finite(values, columns, rows)
-    extreme = suspects[(values[:, suspects] != 0).sum(axis=0) > 0]
+    values = values[:, suspects]
+    check_finite(values, Columns(len(suspects), columns.labels(suspects)), rows)
+    extreme = suspects[(values != 0).sum(axis=0) > 0]
     if len(extreme):
         raise ValueError(
             f"The values in {columns.describe(extreme)} of X are beyond 1e100 or below 1e-100 in "

@@ -14,6 +14,7 @@ from scipy.linalg import solve_triangular
 from ..arrays import Array, add_diagonal, cholesky, smallest_eigenvalue
 from .blocks import Block
 from .design import Design
+from .remote import Remote
 
 MOST_FREE_COLUMNS = 5000
 WELL_CONDITIONED = 1e-6  # the smallest eigenvalue of a correlation matrix that is used as it is
@@ -42,8 +43,11 @@ def independent_columns(design: Design, shares: Array, rounding: Array, centred:
     stride = n_rows // (8 * n_columns + 500)
     if stride >= 4:
         # The other rows can only add to the Gram matrix.
-        sample = np.arange(0, n_rows, stride)
-        sample_gram = design.rows(sample).gram(shares[sample])
+        near, own = design, shares
+        if isinstance(shares, Remote):
+            near, own = design.sampled(shares), shares.sampled()
+        sample = np.arange(0, len(own), max(1, len(own) * stride // n_rows))
+        sample_gram = near.rows(sample).gram(own[sample])
         if smallest_eigenvalue(sample_gram) > safe * max(1.0, 100 / stride):
             return everything
     gram = design.gram(shares)

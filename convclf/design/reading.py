@@ -1,5 +1,6 @@
 """From what users pass as X to a numeric array or CSR matrix, with no copy where none is needed."""
 
+import traceback
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,19 @@ from scipy import sparse
 
 from ..arrays import Array, Matrix
 from ..columns import Columns, counted
+from ..namespaces import is_dask, is_host_memory, is_on_device
+from .elsewhere import DeviceMatrix
+from .remote import refuse_on_dask
 from .variables import as_numbers, is_number_type
 
 
 def read_matrix(X: Any) -> tuple[Matrix, Columns]:
     """The values and the columns of X. Finiteness is left to the first pass over the rows."""
     names = None
+    if type(X) is not np.ndarray:
+        if isinstance(X, DeviceMatrix):
+            return X, Columns(X.shape[1])
+        refuse_elsewhere(X)
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):
@@ -38,6 +46,27 @@ def read_matrix(X: Any) -> tuple[Matrix, Columns]:
     elif values.dtype.kind not in "fiub":
         values = _array_values(values)
     return values, Columns(values.shape[1], names)
+
+
+def refuse_elsewhere(X: Any) -> None:
+    """For whatever needs X in this process's memory. A tensor on the CPU is already there."""
+    if is_dask(X):
+        refuse_on_dask(_caller())
+    if is_on_device(X) and not is_host_memory(X):
+        raise ValueError(
+            f"{_caller()} cannot run on the device {X.device}, and convclf never moves X unasked. "
+            "Copy X to a NumPy array first."
+        )
+
+
+def _caller() -> str:
+    """What the user called: the outermost of our frames on the stack."""
+    name = "This"
+    for frame, _ in traceback.walk_stack(None):
+        if frame.f_globals.get("__name__", "").startswith("convclf."):
+            owner, name = frame.f_locals.get("self"), frame.f_code.co_name
+            name = name if owner is None else f"{type(owner).__name__}.{name}"
+    return name
 
 
 def _check_size(shape: tuple[int, ...]) -> None:
@@ -92,6 +121,10 @@ def _array_values(values: Array) -> Array:
 
 def check_finite(values: Matrix, columns: Columns, row_numbers: Array | None = None) -> None:
     """Name the first column with a NaN or an infinity, and the rows where it has them."""
+    if isinstance(values, DeviceMatrix):
+        if len(faulty := values.faulty_columns()):
+            check_finite(values[:, faulty], Columns(len(faulty), columns.labels(faulty)))
+        return
     stored = values.data if sparse.issparse(values) else values
     with np.errstate(over="ignore", invalid="ignore"):
         # A sum is finite only if its terms are, and needs no array of flags as large as X.

@@ -12,6 +12,7 @@ from ..columns import Columns, counted
 from ..design import check_finite, read_matrix
 from ..design.encoding import encode_frame
 from ..inputs import per_row
+from ..namespaces import is_dask, to_host
 
 
 class Estimator(BaseEstimator):
@@ -19,18 +20,17 @@ class Estimator(BaseEstimator):
     that they are encoded as, which are what coefficients refer to."""
 
     n_features_in_: int
+    _columns: Columns
+    _predicts_on_devices = False
 
     def _store(self, columns: Columns, **fitted: Any) -> None:
         """Replace every fitted attribute at once, so that a failed refit changes nothing."""
-        for name in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, name)
-        self._columns, self.n_features_in_ = columns, columns.count
+        fitted |= {"_columns": columns, "n_features_in_": columns.count}
         if columns.names is not None:
-            self.column_names_, self.n_features_in_ = columns.names, len(columns.variables)
+            fitted |= {"column_names_": columns.names, "n_features_in_": len(columns.variables)}
             if all(isinstance(name, str) for name in columns.variables):
-                self.feature_names_in_ = np.array(list(columns.variables), dtype=object)
-        for name, value in fitted.items():
-            setattr(self, name, value)
+                fitted["feature_names_in_"] = np.array(list(columns.variables), dtype=object)
+        self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
 
     def _read(self, X: Any) -> Matrix:
         """The values of new rows. Columns are matched by name, if both sides have names."""
@@ -74,15 +74,24 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly. y and the weights may name columns."""
-        return super().score(X, *_outcomes(X, y, sample_weight))
+        from sklearn.metrics import accuracy_score
+
+        return _score(self, X, y, sample_weight, accuracy_score)
 
 
 class Regressor(RegressorMixin):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R-squared. y and the weights may name columns."""
-        return super().score(X, *_outcomes(X, y, sample_weight))
+        from sklearn.metrics import r2_score
+
+        return _score(self, X, y, sample_weight, r2_score)
 
 
-def _outcomes(X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any]:
+def _score(model: Any, X: Any, y: Any, sample_weight: Any, metric: Any) -> float:
+    if is_dask(X):
+        from ..elsewhere.dask_predictions import score_rows
+
+        return score_rows(model, X, y, sample_weight)
     frame = X if isinstance(X, pd.DataFrame) else None
-    return per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
+    y, weights = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
+    return float(metric(to_host(y), to_host(model.predict(X)), sample_weight=to_host(weights)))

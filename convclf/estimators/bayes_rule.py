@@ -15,6 +15,7 @@ from ..observations import Observations
 from ..responses import read_priors
 from ..threads import serial_blas
 from .base import Classifier, Estimator
+from .by_rows import by_rows
 from .class_moments import labels_of
 
 
@@ -64,19 +65,23 @@ class BayesRule(Classifier, Estimator):
         joint = densities - peak + np.log(self.priors_)
         return joint - joint.max(axis=1, keepdims=True)
 
+    @by_rows
     def predict_proba(self, X: Any) -> Array:
         odds = np.exp(self._log_odds(X))
         return odds / odds.sum(axis=1, keepdims=True)
 
+    @by_rows
     def predict_log_proba(self, X: Any) -> Array:
         """Finite even where the probability itself underflows."""
         return special.log_softmax(self._log_odds(X), axis=1)
 
+    @by_rows
     def decision_function(self, X: Any) -> Array:
         """The log odds of the second of two classes, or else each class's log probability."""
         logs = self.predict_log_proba(X)
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
+    @by_rows
     def predict(self, X: Any) -> Array:
         return self._choose(self._log_odds(X))
 

@@ -4,6 +4,7 @@ Rows are measured from the first row of their own class. So no digits are lost f
 or between distant classes, and a column that is constant in a class has a scatter of exactly 0.
 """
 
+import operator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from ..arrays import Array
 from ..design import Block, Design, Moments
 from ..design.moments import is_in_range, sums_and_squares, without_rounding
+from ..design.remote import Remote
 from ..observations import Observations
 
 
@@ -29,7 +31,10 @@ def labels_of(data: Observations) -> tuple[Array, Array]:
 def class_moments(design: Design, data: Observations, *, full: bool) -> ClassMoments:
     """`full` asks for cross-products too."""
     codes, counts, width = labels_of(data)[0], data.class_weights, design.shape[1]
-    origins = design.rows(_first_rows(codes, len(counts))).toarray()
+    near, seen = design, codes
+    if isinstance(codes, Remote):
+        near, seen = design.sampled(codes), codes.sampled()
+    origins = near.rows(_first_rows(seen, len(counts))).toarray()
 
     def work(block: Block, part: Array, weights: Array | None) -> tuple[Array, Array]:
         values = np.ascontiguousarray(block.toarray())
@@ -53,6 +58,16 @@ def class_moments(design: Design, data: Observations, *, full: bool) -> ClassMom
         shifts = sums / counts[:, None]
         squares -= shifts[:, :, None] * sums[:, None] if full else shifts * sums
         return ClassMoments(origins + shifts, squares)
+
+
+def class_size(data: Observations, code: int) -> int:
+    """Its rows, whatever their weights."""
+    if not data.is_weighted:
+        return round(data.class_weights[code])
+    codes = labels_of(data)[0]
+    if not isinstance(codes, Remote):
+        return int(np.count_nonzero(codes == code))
+    return int(codes.home.fold(lambda part: np.count_nonzero(part.codes == code), operator.add))
 
 
 def _first_rows(codes: Array, n_classes: int) -> Array:

@@ -3,7 +3,6 @@
 A fitted model keeps no rows, so the methods that need them take X.
 """
 
-import warnings
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -13,7 +12,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..columns import counted
-from ..errors import AliasedColumnsWarning
+from ..errors import quiet_fits
 from ..inference.complexity import effective_df
 from ..inference.covariance import Clusters, check_kind
 from ..inference.effects import marginal_effects
@@ -64,9 +63,7 @@ class InferentialModel(LinearModel):
         check_kind(self.cov, cluster)
         inputs = self._gather(X, y, sample_weight, offset, trials=trials, cluster=cluster)
         problem = self.problem(inputs)
-        clusters = (
-            None if cluster is None else Clusters.read(problem.data.align(cluster, "cluster"))
-        )
+        clusters = None if cluster is None else Clusters.read(problem.data, cluster, self.cov)
         solution, limit = self._solve(problem)
         return self._keep(problem, solution, clusters, limit, inputs.counting)
 
@@ -100,7 +97,7 @@ class InferentialModel(LinearModel):
         if problem.data.columns == known.columns and np.isclose(
             problem.data.weights.sum(), known.goodness.count, rtol=1e-12
         ):
-            with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
+            with quiet_fits():
                 solution, limit = self._solve(problem)
             if np.isclose(solution.objective, known.solution.objective, rtol=1e-6, atol=0):
                 return problem, solution, limit

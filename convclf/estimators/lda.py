@@ -1,18 +1,20 @@
 """Linear discriminant analysis, and Fisher's discriminant coordinates."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import special
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ..arrays import Array
 from ..design import Design
-from ..losses import Discriminant, Loss
+from ..losses import Discriminant, Logistic, Loss
+from ..losses.multinomial import softmax
 from ..parameters import check_number
 from ..problem import Problem
 from ..risks import DiscriminantRisk
 from ..solution import Solution
+from .by_rows import by_rows
 from .linear import LinearClassifier
 
 
@@ -87,15 +89,17 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     def _n_features_out(self) -> int:
         return self.scalings_.shape[1]
 
+    @by_rows
     def predict_proba(self, X: Any) -> Array:
-        scores = self.decision_function(X)
-        if scores.ndim == 2:
-            return special.softmax(scores, axis=1)
-        return special.expit(scores[:, None] * np.array([-1.0, 1.0]))
+        binary = Logistic().probabilities
+        return self._scores(X, None, lambda s: softmax(s) if s.ndim == 2 else binary(s))
 
+    @by_rows
     def transform(self, X: Any) -> Array:
         """Coordinates in which classes have unit pooled covariance, most separated first."""
-        return Design(self._read(X)).dot(self.scalings_) - self.center_ @ self.scalings_
+        values = self._read_unchecked(X)
+        shift = self.center_ @ self.scalings_
+        return self._by_blocks(values, lambda block, _: block.dot(self.scalings_) - shift)
 
 
 def _class_leads(problem: Problem, risk: DiscriminantRisk) -> Array:
@@ -105,8 +109,7 @@ def _class_leads(problem: Problem, risk: DiscriminantRisk) -> Array:
         leads = np.zeros((data.columns.count, risk.n_scores))
         leads[scaling.kept] = risk.leads * scaling.scale[:, None]
         return leads
-    averaging = np.diag(1 / risk.class_shares)[risk.target] * risk.shares[:, None]
-    return Design(data.values).transpose_dot(averaging) - data.moments.mean[:, None]
+    return replace(risk, design=Design(data.values)).leads
 
 
 def _discriminant_directions(

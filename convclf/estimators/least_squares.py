@@ -11,6 +11,7 @@ from ..losses import Indicator, Loss, Squared
 from ..problem import Problem
 from ..solution import Solution
 from .base import Regressor
+from .by_rows import by_rows
 from .inferential import InferentialModel
 from .linear import LinearClassifier
 
@@ -48,6 +49,7 @@ class LeastSquares(Regressor, InferentialModel):
         shaped = {"coef_": solution.coef.T.copy(), "intercept_": solution.intercept.copy()}
         return super()._fitted(problem, solution) | shaped
 
+    @by_rows
     def predict(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset)
 
@@ -113,18 +115,20 @@ class LinearProbability(InferentialModel, LinearClassifier):
     def _own_statistics(self) -> dict[str, Any]:
         return {"Fitted outside [0, 1]": self.n_outside_} | super()._own_statistics()
 
+    @by_rows
     def fitted_values(self, X: Any, offset: Any = None) -> Array:
         """The regression's own predictions, which can leave [0, 1]."""
         return self._scores(X, offset)
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        fitted = self.fitted_values(X, offset)
-        return fitted - 0.5 if fitted.ndim == 1 else fitted
+    def _decide(self, scores: Array) -> Array:
+        return scores - 0.5 if scores.ndim == 1 else scores
 
+    @by_rows
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The fitted values, with negative ones raised to 0 and each row scaled to sum to 1."""
-        fitted = self.fitted_values(X, offset)
-        if fitted.ndim == 1:
-            fitted = np.stack([1 - fitted, fitted], axis=1)
-        fitted = np.maximum(fitted, 1e-300)
-        return fitted / fitted.sum(axis=1, keepdims=True)
+        return self._scores(X, offset, _clipped)
+
+
+def _clipped(fitted: Array) -> Array:
+    by_class = np.maximum([1 - fitted, fitted] if fitted.ndim == 1 else fitted.T, 1e-300)
+    return (by_class / by_class.sum(axis=0)).T

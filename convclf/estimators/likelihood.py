@@ -5,7 +5,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from ..arrays import Array
 from ..design import Block
@@ -15,10 +14,12 @@ from ..inference.summary import Summary
 from ..losses import Logistic, Loss, Multinomial, Ordinal
 from ..losses import Probit as ProbitLoss
 from ..losses.binary import BinaryLikelihood
+from ..losses.multinomial import softmax
 from ..problem import Problem
 from ..responses import has_two_classes
 from ..solution import Solution
 from ..solvers.limit import Limit, solve_or_limit
+from .by_rows import by_rows
 from .inferential import InferentialModel
 from .linear import LinearClassifier
 
@@ -107,12 +108,10 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
 
     def _probabilities(self, scores: Array) -> Array:
         if scores.ndim == 2:
-            return special.softmax(scores, axis=1)
-        # Each column comes from its own tail, since 1 - p would round small probabilities to 0.
-        both = np.empty((len(scores), 2))
-        both[:, 0], both[:, 1] = -scores, scores
-        return self._link.probability(both)
+            return softmax(scores)
+        return self._link.probabilities(scores)
 
+    @by_rows
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset, self._probabilities)
 
@@ -149,9 +148,11 @@ class Logit(LikelihoodModel):
         is_binary = self.reference is None and has_two_classes(y, sample_weight)
         return Logistic() if is_binary else Multinomial(self.reference)
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        scores = self._scores(X, offset)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1:] == (2,) else scores
+    def _decide(self, scores: Array) -> Array:
+        if scores.shape[1:] == (2,):
+            return scores[:, 1] - scores[:, 0]
+        # Tools that read one column at a time would learn nothing from a reference class's zeros.
+        return scores if scores.ndim == 1 else scores - scores.mean(axis=1, keepdims=True)
 
 
 class Probit(LikelihoodModel):
@@ -214,14 +215,22 @@ class OrderedLogit(LikelihoodModel):
     def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         return super()._fitted(problem, solution) | {"cutpoints_": -solution.intercept}
 
+    @by_rows
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         scores = self._scores(X, offset)
         loss, levels = Ordinal(self._link_name), range(len(self.classes_))
         return -np.stack([loss.value(np.full(len(scores), k), scores) for k in levels], axis=1)
 
+    @by_rows
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        return np.exp(self.predict_log_proba(X, offset))
+        return self._scores(X, offset, Ordinal(self._link_name).probabilities)
 
+    @by_rows
+    def predict(self, X: Any, offset: Any = None) -> Array:
+        probabilities = Ordinal(self._link_name).probabilities
+        return self._scores(X, offset, lambda scores: self._choose(probabilities(scores)))
+
+    @by_rows
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Log probabilities, or their difference for two levels. x'b itself is `X @ coef_[0]`."""
         logs = self.predict_log_proba(X, offset)

@@ -6,9 +6,11 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
+from ..arrays import Array, Matrix
 from ..columns import counted
 from ..design import Block, Design, check_finite
+from ..design.elsewhere import DeviceMatrix
+from ..elsewhere import gather
 from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
 from ..observations import Observations
@@ -16,6 +18,7 @@ from ..problem import Problem
 from ..responses import read_numbers
 from ..solution import Solution
 from .base import Classifier, Estimator
+from .by_rows import by_rows
 
 
 class LinearModel(Estimator):
@@ -26,6 +29,7 @@ class LinearModel(Estimator):
     solution_: Solution
     formula: str | None = None
     missing: str = "raise"
+    _predicts_on_devices = True
 
     def __init__(
         self,
@@ -60,7 +64,7 @@ class LinearModel(Estimator):
     def _gather(self, *data: Any, **more: Any) -> Inputs:
         if isinstance(penalty := vars(self).get("penalty"), str) and "~" in penalty:
             raise TypeError(f"The first argument is the penalty. Write formula={penalty!r}.")
-        return Inputs.gather(*data, **more, formula=self.formula, missing=self.missing)
+        return gather(*data, **more, formula=self.formula, missing=self.missing)
 
     def problem(
         self,
@@ -146,21 +150,35 @@ class LinearModel(Estimator):
         """`finish` is applied to each block of scores, while that is still in cache."""
         values = self._read_unchecked(X)
         offset = self._offset(X, offset, values.shape[0])
+        return self._by_blocks(values, self._block_scores, offset, finish)
 
+    def _by_blocks(
+        self,
+        values: Matrix,
+        scores_of: Callable[[Block, Array | None], Array],
+        offset: Array | None = None,
+        finish: Callable[[Array], Array] = np.asarray,
+    ) -> Array:
         def work(block: Block, offset: Array | None) -> Array:
             with np.errstate(invalid="ignore"):
-                scores = self._block_scores(block, offset)
+                scores = scores_of(block, offset)
             if not np.isfinite(scores).all():  # a NaN or infinity in X shows here, at no cost
                 check_finite(values, self._columns)
             return finish(scores)
 
-        is_small = values.shape[0] < 10_000
+        is_small = values.shape[0] < 10_000 and not isinstance(values, DeviceMatrix)
         return work(Block(values), offset) if is_small else Design(values).map(work, offset)
 
 
 class LinearClassifier(Classifier, LinearModel):
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
-        return self._scores(X, offset)
+    def _decide(self, scores: Array) -> Array:
+        """The decision function of a block of scores."""
+        return scores
 
+    @by_rows
+    def decision_function(self, X: Any, offset: Any = None) -> Array:
+        return self._scores(X, offset, self._decide)
+
+    @by_rows
     def predict(self, X: Any, offset: Any = None) -> Array:
-        return self._choose(self.decision_function(X, offset))
+        return self._scores(X, offset, lambda scores: self._choose(self._decide(scores)))

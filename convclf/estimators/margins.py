@@ -1,8 +1,10 @@
 """The hard and soft margins. Three or more classes are fitted one against one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import reduce
 from itertools import combinations
+from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +12,17 @@ import pandas as pd
 
 from ..arrays import Array, Matrix
 from ..constraints import shrunk_terms
-from ..design.deferred_rows import DeferredRows
+from ..design.remote import is_distributed
+from ..design.stacking import stack
+from ..elsewhere import check_loss
 from ..inputs import Inputs
 from ..losses import HardMargin, Hinge, Loss, SquaredHinge
 from ..observations import Observations
 from ..penalties import Ridge
 from ..responses import has_two_classes, read_weights
 from ..solution import Solution
+from ..solvers.row_generation import solve_by_rows
+from .by_rows import by_rows
 from .linear import LinearClassifier
 
 
@@ -29,7 +35,6 @@ class MarginModel(LinearClassifier):
     """
 
     classes_: Array
-    _support_rows: DeferredRows
     _ties: Any = 0.0  # for each plane, the size up to which a score is rounding
 
     def fit(
@@ -41,9 +46,8 @@ class MarginModel(LinearClassifier):
         *,
         trials: Any = None,
     ) -> Self:
-        inputs = Inputs.gather(
-            X, y, sample_weight, offset, trials=trials, formula=self.formula, missing=self.missing
-        )
+        check_loss(X, loss := self._loss(y, sample_weight))
+        inputs = self._gather(X, y, sample_weight, offset, trials=trials).for_loss(loss)
         if has_two_classes(inputs.y, inputs.weights):
             problem = self.problem(inputs)
             return self._keep_planes([problem], problem.data)
@@ -56,31 +60,26 @@ class MarginModel(LinearClassifier):
         data = Observations.read(
             inputs, None, Loss(), intercept=self.fit_intercept, shrinks=shrinks, may_be_sparse=True
         )
-        classes: Any = data.response.classes
-        codes = data.on_given_rows(data.response.target).astype(int)
-        weights = data.on_given_rows(data.weights)
-        labels = pd.Categorical.from_codes(codes, classes, ordered=True)
-        inputs = replace(inputs, y=labels, columns=data.columns)
-        # Rows of the other classes get weight zero, so that row numbers stay the user's.
-        problems = (
-            self.problem(replace(inputs, weights=weights * np.isin(codes, pair)))
-            for pair in combinations(range(len(classes)), 2)
-        )
-        return self._keep_planes(problems, data)
+        return self._keep_planes(map(self.problem, _pairs(inputs, data)), data)
 
     def _keep_planes(self, problems: Any, data: Observations) -> Self:
         solutions: list[Solution] = []
-        margins, pairs = [], []
+        margins, pairs, excerpts = [], [], []
         for problem in problems:
-            solutions.append(solution := problem.solve(self.solver))
+            if is_distributed(data.values):
+                problem, solution = solve_by_rows(problem, self.solver)
+                excerpts.append(problem.data)
+            else:
+                solution = problem.solve(self.solver)
+            solutions.append(solution)
             nearest = np.abs(problem.scaled.risk.scores(solution.params)).min()
             length = np.linalg.norm(solution.coef)
             margins.append(float(nearest / length) if length else np.inf)
             pairs.append(tuple(problem.classes.tolist()))
-        support = np.flatnonzero(sum(solution.duals for solution in solutions))  # type: ignore[misc]
-        duals = np.stack([solution.duals[support] for solution in solutions])  # type: ignore[index]
+        every: list[Any] = [solution.duals for solution in solutions]
+        support = reduce(add, every).nonzero()[0]
+        duals = np.stack([_at(each, support) for each in every])
         is_binary = len(solutions) == 1
-        positions = support if data.row_numbers is None else data.row_numbers.searchsorted(support)
         self._store_linear(
             data,
             classes_=data.response.classes,
@@ -90,32 +89,21 @@ class MarginModel(LinearClassifier):
             intercept_=np.array([solution.intercept for solution in solutions]),
             margin_=margins[0] if is_binary else np.array(margins),
             support_=support,
-            _ties=1e-9 * np.abs([solution.coef for solution in solutions]) @ data.moments.deviation,
-            _support_rows=DeferredRows(data.values, positions),
+            support_vectors_=_given_rows(excerpts or [data], support),
             duals_=duals[0] if is_binary else duals,
+            _ties=1e-9 * np.abs([solution.coef for solution in solutions]) @ data.moments.deviation,
         )
         return self
 
-    @cached_property
-    def support_vectors_(self) -> Matrix:
-        """The rows at `support_`. Those of a large dense X are copied from it on first use."""
-        if (rows := self._support_rows.copy_out()) is None:
-            raise ValueError(
-                "X was changed in place after this fit, before its many support vectors were "
-                "copied. Read support_vectors_ before changing X, or take the rows at support_ "
-                "from the original data."
-            )
-        return rows
-
+    @by_rows
     def signed_distance(self, X: Any, offset: Any = None) -> Array:
         """From the plane, positive on the later class's side; a column for each pair."""
         scores = self._scores(X, offset)
         with np.errstate(divide="ignore", invalid="ignore"):
             return scores / np.linalg.norm(self.coef_, axis=1)
 
-    def decision_function(self, X: Any, offset: Any = None) -> Array:
+    def _decide(self, scores: Array) -> Array:
         """The score; or each class's votes, plus less than half a vote for its summed scores."""
-        scores = self._scores(X, offset)
         # Discrete rows can lie on the plane, and rounding must not choose their side.
         scores[np.abs(scores) <= self._ties] = 0.0
         if scores.ndim == 1:
@@ -123,6 +111,39 @@ class MarginModel(LinearClassifier):
         first, second = np.eye(len(self.classes_))[np.array(np.triu_indices(len(self.classes_), 1))]
         wins, strength = (1 + np.sign(scores)) / 2, scores @ (second - first)
         return wins @ second + (1 - wins) @ first + strength / (4 * (1 + np.abs(strength)))
+
+
+def _pairs(inputs: Inputs, data: Observations) -> Iterator[Inputs]:
+    """Rows of the other classes get weight zero, so that row numbers stay the user's."""
+    classes: Any = data.response.classes
+    pairs = map(list, combinations(range(len(classes)), 2))
+    if inputs.whole is not None:
+        for pair in pairs:
+            own = inputs.whole.of_classes(classes[pair])
+            labels = pd.Categorical(np.asarray(own.y), classes, ordered=True)
+            yield replace(own, y=labels, columns=data.columns)
+        return
+    codes = data.on_given_rows(data.response.target).astype(int)
+    weights = data.on_given_rows(data.weights)
+    labels = pd.Categorical.from_codes(codes, classes, ordered=True)
+    for pair in pairs:
+        yield replace(
+            inputs, y=labels, columns=data.columns, weights=weights * np.isin(codes, pair)
+        )
+
+
+def _at(duals: Any, rows: Array) -> Array:
+    """The duals of Dask data are sparse."""
+    return duals[rows] if isinstance(duals, np.ndarray) else duals.tocsr()[rows].toarray()
+
+
+def _given_rows(sources: list[Observations], numbers: Array) -> Matrix:
+    """The user's rows with these numbers, each from any source that has it."""
+    if sources[0].row_numbers is None:
+        return sources[0].values[numbers]
+    known = np.concatenate([np.asarray(each.row_numbers) for each in sources])
+    distinct, first = np.unique(known, return_index=True)
+    return stack([each.values for each in sources])[first[distinct.searchsorted(numbers)]]
 
 
 class MaxMargin(MarginModel):

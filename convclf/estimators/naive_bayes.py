@@ -12,11 +12,12 @@ from scipy import sparse
 
 from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
-from ..columns import Columns, listing
+from ..columns import Columns, counted, listing
 from ..design import Block, Design, Scaling
 from ..design.moments import without_rounding
+from ..design.remote import is_remote, refuse_on_dask
 from ..design.variables import BOOLEAN, recode
-from ..inputs import Inputs
+from ..elsewhere import gather
 from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
@@ -67,12 +68,16 @@ class NaiveBayes(BayesRule):
         return tags
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
-        inputs = Inputs.gather(X, y, sample_weight, missing=self.missing)
+        inputs = gather(X, y, sample_weight, devices=False, missing=self.missing)
         return Observations.read(with_factor_codes(inputs), None, Loss(), vet=False)
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         smoothing = check_number("smoothing", self.smoothing)
         columns, kinds = data.columns, _read_kinds(self.kinds, data)
+        others = [name for name in kinds if kinds[name] != "gaussian"]
+        if others and is_remote(data.values):
+            what = f"NaiveBayes with the categorical or kernel {counted('column', others)}"
+            refuse_on_dask(what, "Use Gaussian columns alone.")
         means, variances, deviation = _means_and_variances(data, kinds)
         constant = np.flatnonzero(deviation == 0)
         warn_of_aliased(columns, constant, "constant")

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
+from ..design.reading import refuse_elsewhere
 from ..inputs import Inputs, per_row
 from ..losses import Loss
 from ..observations import Observations
@@ -138,6 +139,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
 
     def _gather(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """X without the columns that y and the weights name, and those two as values."""
+        refuse_elsewhere(X)
         if not hasattr(X, "iloc"):
             X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
         frame = X if isinstance(X, pd.DataFrame) else None

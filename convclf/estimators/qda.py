@@ -8,7 +8,7 @@ for the rows. Off that basis every class has the same density, so no p x p matri
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
@@ -16,11 +16,13 @@ from ..columns import listing
 from ..design import Block, Design, Moments, Scaling, independent_columns
 from ..design.compression import storage_error
 from ..design.moments import without_rounding
+from ..design.remote import is_remote
+from ..elsewhere import gather
 from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
 from .bayes_rule import BayesRule, check_counts
-from .class_moments import class_moments, labels_of, overall_moments
+from .class_moments import class_moments, class_size, labels_of, overall_moments
 
 MOST_COVARIANCE_ENTRIES = 50_000_000
 # The share of a column's variance within a class that the earlier columns must leave unexplained.
@@ -63,9 +65,10 @@ class QDA(BayesRule):
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # Shrinkage would favour a level that had no column.
-        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing, "vet": False}
+        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
+        inputs = gather(X, y, sample_weight, devices=False, **options)
         return Observations.read(
-            X, y, Loss(), sample_weight, shrinks=lambda term: self.shrinkage != 0, **options
+            inputs, None, Loss(), shrinks=lambda term: self.shrinkage != 0, vet=False
         )
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
@@ -100,7 +103,7 @@ class QDA(BayesRule):
                 scaling = Scaling(False, kept, scaling.center, np.sqrt(target))
             design = Design(data.values, scaling)
             if is_wide:
-                basis = _row_basis(design, data)
+                basis = _row_basis(design)
                 design = Design(design.dot(basis))
             centres, scatter = class_moments(design, data, full=True)
             target = np.ones(design.shape[1])
@@ -164,9 +167,9 @@ def _usable_columns(data: Observations, moments: Moments, *, drop_collinear: boo
     return Scaling(False, kept, mean[kept], deviation[kept], mixed, mixing)
 
 
-def _row_basis(design: Design, data: Observations) -> Array:
+def _row_basis(design: Design) -> Array:
     """Orthonormal columns that span the centred rows."""
-    if sparse.issparse(data.values):
+    if design.is_sparse:
         raise ValueError(
             "QDA with more columns than rows needs a dense basis as large as X, so it does not "
             "take sparse X. Pass X.toarray() if that fits in memory, or use LDA with a penalty."
@@ -191,16 +194,19 @@ def _check_class(data: Observations, code: int, count: float, kept: Array, is_fl
             f"Class {listing(labels_of(data)[1][[code]])} has a total sample_weight of {count:g}, "
             "and a covariance needs more than 1. Scale the weights up, or set shrinkage above 0."
         )
-    if (n_rows := np.count_nonzero(labels_of(data)[0] == code)) <= len(kept):
+    codes: Any = labels_of(data)[0]
+    if is_remote(codes) and np.count_nonzero(codes.sampled() == code) > len(kept):
+        return
+    if (n_rows := class_size(data, code)) <= len(kept):
         raise _singular(data, code, "collinear with earlier columns", kept[n_rows - 1])
 
 
 def _singular(data: Observations, code: int, fault: str, column: int | None) -> ValueError:
-    codes, classes = labels_of(data)
+    classes = labels_of(data)[1]
     culprit = "a column" if column is None else data.columns.describe([column])
     return ValueError(
         f"The covariance of class {listing(classes[[code]])} is singular: {culprit} is {fault} "
-        f"over that class's {np.count_nonzero(codes == code):,} sample(s). Raise the shrinkage, as "
+        f"over that class's {class_size(data, code):,} sample(s). Raise the shrinkage, as "
         "in QDA(shrinkage=0.1), drop the column, or use LDA."
     )
 

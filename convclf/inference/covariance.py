@@ -6,7 +6,6 @@ between right and wrong for a timestamp or a nearly collinear column.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -18,32 +17,45 @@ from scipy.linalg import lapack
 from ..arrays import Array, cholesky
 from ..columns import listing
 from ..design import Block
+from ..design.remote import is_distributed, refuse_on_dask
+from ..namespaces import to_host
+from ..observations import Observations
 from ..problem import Problem
 from ..risks import FirthRisk, RowRisk
 from ..solvers.limit import Limit
 from ..solvers.subspace import in_user_terms
-from .influence import Meat, cluster_meat, row_meat
+from .influence import Meat, cluster_meat, distributed_cluster_meat, row_meat
 from .jackknife import jackknife_meat
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
-CLUSTER_KINDS = "cluster", "CV3", "CV3L"
+JACKKNIVES = "CV3", "CV3L"
+CLUSTER_KINDS = "cluster", *JACKKNIVES
 KINDS = "model", *LEVERAGE_POWERS, *CLUSTER_KINDS
 
 
 class Clusters(NamedTuple):
-    codes: Array
-    labels: Sequence[Any]
+    """Dask's partitions hold their own labels, so for them both fields are None."""
+
+    codes: Any
+    labels: Any
 
     @classmethod
-    def read(cls, values: Any) -> "Clusters":
-        """`values` has a label for each row in use."""
-        codes, labels = pd.factorize(values)
-        if len(labels) < 2:
-            raise ValueError(
-                f"Every row is in the cluster {listing(labels)}. Clustered errors need at least "
-                "two clusters, and are reliable only with many."
-            )
+    def read(cls, data: Observations, given: Any, kind: str) -> "Clusters":
+        if is_distributed(data.values):
+            if kind in JACKKNIVES:
+                refuse_on_dask(f"The cluster jackknife, cov={kind!r},", "Use cov='cluster'.")
+            return cls(None, None)
+        codes, labels = pd.factorize(data.align(to_host(given), "cluster"))
+        _check_count(labels)
         return cls(codes.astype(np.min_scalar_type(-len(labels))), labels)  # quicker to sort
+
+
+def _check_count(labels: Any) -> None:
+    if len(labels) < 2:
+        raise ValueError(
+            f"Every row is in the cluster {listing(labels)}. Clustered errors need at least two "
+            "clusters, and are reliable only with many."
+        )
 
 
 def check_kind(kind: Any, cluster: Any) -> None:
@@ -158,16 +170,20 @@ def estimate_covariance(
     if not whitener.size:
         factor, description = 0.0, "none"
     elif clusters is not None:
-        groups = len(clusters.labels)
+        labels = clusters.labels
+        if labels is None:
+            meat, labels = distributed_cluster_meat(risk, params, whitener)
+            _check_count(labels)
+        groups = len(labels)
         df = groups - 1
-        if kind in ("CV3", "CV3L"):
+        if kind in JACKKNIVES:
             if problem.statement.firth:
                 raise ValueError("The jackknife does not take Firth's penalty. Use cov='cluster'.")
             refits = kind == "CV3" and not is_linear
             meat = jackknife_meat(risk, params, whitener, *clusters, refits)
             factor, description = df / groups, f"cluster jackknife ({kind}), {groups:,} clusters"
         else:
-            meat = cluster_meat(risk, params, whitener, clusters.codes)
+            meat = meat or cluster_meat(risk, params, whitener, clusters.codes)
             factor, description = groups / df, f"clustered, {groups:,} clusters"
             # As R's vcovCL does, only least squares gets the second correction unasked.
             if kind == "HC1" or (is_linear and kind != "HC0"):

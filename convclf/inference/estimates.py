@@ -258,7 +258,7 @@ def _restriction(problem: Problem) -> tuple[str | None, str | None]:
 
 def _runaway(problem: Problem, limit: Limit) -> Runaway:
     coef, intercept = problem.coordinates.to_user(limit.solution.params)
-    strict, weights = limit.separation.strict, problem.data.weights
+    strict, weights = limit.separation.strict, np.asarray(problem.data.weights)
     description = (
         f"{limit.separation.kind.capitalize()} separation, in {weights @ strict.any(axis=1):,.10g} "
         f"of {weights.sum():,.10g} observations: this is the likelihood's limit. Infinite "

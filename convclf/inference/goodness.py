@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array
+from ..design.remote import in_brief, weighted_sums
 from ..problem import Problem
 from ..risks import RowRisk
 from ..solvers.subspace import minimise_over
@@ -30,13 +31,17 @@ class Goodness:
     @classmethod
     def measure(cls, problem: Problem, risk: RowRisk, params: Array) -> "Goodness":
         data, count = problem.data, float(problem.data.weights.sum())
-        if data.response.codes is None:
-            fingerprint = np.sum(data.shares @ data.response.target**2)
-        else:
-            classes = np.bincount(data.response.codes, data.shares)
-            fingerprint = special.entr(classes).sum()
-        if risk.loss.quadratic:  # its target is already measured from the null model
-            null = np.sum(risk.shares @ risk.target**2) / 2
+        has_classes = data.response.codes is not None
+        fingerprint = special.entr(data.class_weights / count).sum() if has_classes else 0.0
+        if risk.loss.quadratic:
+            shares, target = risk.shares, risk.target
+            if has_classes and data.offset is None:
+                shares, target = in_brief(shares, target)
+            extra = [] if has_classes else [data.response.target**2]
+            mean, square, *rest = weighted_sums(shares, target, target**2, *extra)
+            # The target is measured from its mean, or from a sample's, so little cancels.
+            null = np.sum(square - problem.intercept * mean**2) / 2
+            fingerprint += np.sum(rest)
         elif data.offset is None and problem.intercept:
             null = fingerprint
         else:

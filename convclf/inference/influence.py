@@ -9,13 +9,17 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ..arrays import Array
 from ..design import Block
+from ..design.remote import Part
+from ..namespaces import beside, namespace
 from ..risks import OrdinalRisk, RowRisk
 from ..threads import map_shares
 
 CHUNK_ENTRIES = 60_000
+MOST_CLUSTER_SUMS = 20_000_000
 # An information, relative to the whole sample's, below which a direction is not settled.
 NEGLIGIBLE = 1e-9
 
@@ -102,17 +106,57 @@ def _gradient_products(risk: RowRisk, params: Array) -> Array:
     first, second = np.triu_indices(risk.n_scores)
 
     def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
-        slopes = risk._differentiate(block, params, target, offset).slope.T
-        weights = shares * (slopes**2 if slopes.ndim == 1 else slopes[first] * slopes[second])
+        slopes = risk._differentiate(block, params, target, offset).slope
+        if slopes.ndim == 1:
+            return (block.gram(shares * slopes**2),)
+        take = namespace(slopes).take
+        weights = take(shares * slopes.T, beside(shares, first), axis=0)
+        weights *= take(slopes.T, beside(shares, second), axis=0)
         return (block.gram(weights.T),)
 
     n_columns = risk.design.shape[1]
     width = 2 * len(first) - 2 + (1 if risk.design.is_sparse else n_columns)
-    (grams,) = risk.design.reduce(work, risk.target, risk.shares, risk.offset, width=width)
+    by_row = risk.target, risk.shares, risk.offset
+    (grams,) = risk.design.reduce(work, *by_row, width=width, portable=True)
     by_pair = grams.reshape(n_columns, n_columns, -1).transpose(2, 0, 1)
     products = np.empty((n_columns, risk.n_scores) * 2)
     products[:, first, :, second] = products[:, second, :, first] = by_pair
     return products.reshape(risk.size, risk.size)
+
+
+def _pulls(risk: RowRisk, params: Array, whitener: Array, rows: Array) -> Array:
+    """Each of these rows' share of the gradient."""
+    block, target = risk.design.rows(rows).block(), risk.target[rows]
+    offset = None if risk.offset is None else risk.offset[rows]
+    local = risk._differentiate(block, params, target, offset)
+    reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
+    return np.einsum("im,imr->ir", risk.shares[rows, None] * slopes, reach)
+
+
+def _chunk_rows(risk: RowRisk) -> int:
+    return max(CHUNK_ENTRIES // (risk.size * risk.n_scores), 64)
+
+
+def distributed_cluster_meat(risk: Any, params: Array, whitener: Array) -> tuple[Meat, Any]:
+    """As `cluster_meat`, with the clusters' labels. A cluster may span any partitions."""
+
+    def merged(*sums: pd.DataFrame) -> pd.DataFrame:
+        total = pd.concat(sums).groupby(level=0, sort=False).sum()
+        if total.size > MOST_CLUSTER_SUMS:
+            raise ValueError(
+                f"Clusters times coefficients exceed {MOST_CLUSTER_SUMS:,}, which is the limit for "
+                "Dask data. Use larger clusters, or cov='HC1' if each row is its own."
+            )
+        return total
+
+    def work(part: Part) -> pd.DataFrame:
+        own, every = risk.on_part(part), np.arange(len(part.weights))
+        chunks = np.array_split(every, -(-len(every) // (16 * _chunk_rows(risk))))
+        pulls = (pd.DataFrame(_pulls(own, params, whitener, k), part.clusters[k]) for k in chunks)
+        return merged(*map(merged, pulls))
+
+    sums = risk.shares.home.fold(work, merged)
+    return Meat(sums.to_numpy().T @ sums.to_numpy()), sums.index
 
 
 def cluster_meat(risk: RowRisk, params: Array, whitener: Array, clusters: Array) -> Meat:
@@ -121,17 +165,13 @@ def cluster_meat(risk: RowRisk, params: Array, whitener: Array, clusters: Array)
     Rows are visited in order of cluster, so only a chunk's first and last cluster are carried over.
     """
     order, size = np.argsort(clusters, kind="stable"), whitener.shape[1]
-    step = max(CHUNK_ENTRIES // (risk.size * risk.n_scores), 64)
+    step = _chunk_rows(risk)
 
     def work(starts: Sequence[int]) -> tuple[Array, list[tuple[int, Array]]]:
         matrix, edges = np.zeros((size, size)), []
         for start in starts:
             rows = order[start : start + step]
-            block, target, codes = risk.design.rows(rows).block(), risk.target[rows], clusters[rows]
-            offset = None if risk.offset is None else risk.offset[rows]
-            local = risk._differentiate(block, params, target, offset)
-            reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
-            pulls = np.einsum("im,imr->ir", risk.shares[rows, None] * slopes, reach)
+            pulls, codes = _pulls(risk, params, whitener, rows), clusters[rows]
             firsts = np.flatnonzero(np.diff(codes, prepend=-1))
             sums = np.add.reduceat(pulls, firsts)
             matrix += sums[1:-1].T @ sums[1:-1]

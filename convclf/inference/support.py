@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, Matrix, solve_semidefinite
-from ..design import Design, Scaling
+from ..design import Block, Design, Scaling
 from ..problem import Problem
 from ..risks import RowRisk
 
@@ -40,7 +40,14 @@ def find_support(problem: Problem, risk: RowRisk) -> Support | None:
     combination, sizes = np.zeros(data.columns.count), np.hypot(*data.moments)[chosen]
     combination[chosen] = np.random.default_rng(0).uniform(1, 2, len(chosen))
     combination[chosen] /= np.where(sizes > 0, sizes, 1.0)
-    target = data.values @ combination
-    mean = float(data.shares @ target) * problem.intercept
-    coef = solve_semidefinite(risk.gram, risk.design.transpose_dot(data.shares * (target - mean)))
-    return Support(combination, mean, problem.coordinates.scaling, coef)
+    mean, scaling = (
+        float(data.moments.mean @ combination) * problem.intercept,
+        problem.coordinates.scaling,
+    )
+
+    def work(block: Block, shares: Array) -> tuple[Array]:
+        weighted = shares * (block.dot(combination) - mean)
+        return (Design(block.values, scaling).transpose_dot(weighted),)
+
+    (products,) = Design(data.values).reduce(work, data.shares)
+    return Support(combination, mean, scaling, solve_semidefinite(risk.gram, products))

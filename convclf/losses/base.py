@@ -24,6 +24,8 @@ class Loss(Parameters):
     quadratic: ClassVar[bool] = False
     # A likelihood keeps falling as any row is fitted better, so separation leaves it no minimum.
     is_likelihood: ClassVar[bool] = False
+    # Whether `derivatives` keeps to the array API. If not, a device's scores are brought to NumPy.
+    is_portable: ClassVar[bool] = False
     # For a likelihood, a bound on a row's curvature divided by the size of its slope.
     curvature_to_slope: ClassVar[float] = 100.0
     # Accuracy is relative to the objective, or to this where a perfect fit makes that zero.
@@ -68,8 +70,8 @@ class BinaryLoss(Loss):
         codes, classes = read_labels(y, weights)
         if len(classes) > 2:
             raise ValueError(
-                f"{type(self).__name__} takes two classes, but y has {len(classes)}: "
-                f"{listing(classes)}. Merge some, or use the Multinomial loss or an estimator "
-                "such as Logit or SVM."
+                f"Only binary classification is supported. {type(self).__name__} takes two "
+                f"classes, but y has {len(classes)}: {listing(classes)}. Merge some, or use the "
+                "Multinomial loss or an estimator such as Logit or SVM."
             )
         return Response(2.0 * codes - 1.0, codes, classes)

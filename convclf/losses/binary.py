@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Expression
+from ..namespaces import at_most, erfcx, namespace
 from .base import BinaryLoss, Derivatives
 
 
@@ -18,6 +19,15 @@ class BinaryLikelihood(BinaryLoss):
 
     def probability(self, scores: Array) -> Array:
         raise NotImplementedError
+
+    def probabilities(self, scores: Array) -> Array:
+        """Of both classes. The smaller comes from its own tail, since 1 - p would round it to 0."""
+        is_high, tail = scores > 0, self.probability(-np.abs(scores))
+        tail *= 1 - 2.0 * is_high
+        both = np.empty((len(scores), 2))
+        np.subtract(~is_high, tail, out=both[:, 0])
+        np.add(is_high, tail, out=both[:, 1])
+        return both
 
     def quantile(self, probability: Any) -> Array:
         raise NotImplementedError
@@ -38,16 +48,17 @@ class BinaryLikelihood(BinaryLoss):
 class Logistic(BinaryLikelihood):
     """log(1 + exp(-y f))."""
 
+    is_portable = True
     curvature_to_slope = 1.0
 
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
-        against = -target
+        xp, against = namespace(scores), -target
         wrongness = against * scores
         # Past the cap exp would overflow, and the loss equals its argument to rounding.
-        odds = np.exp(np.minimum(wrongness, 300.0))
+        odds = xp.exp(at_most(wrongness, 300.0))
         right = 1.0 / (1.0 + odds)
         wrong = odds * right
-        return Derivatives(np.maximum(np.log1p(odds), wrongness), against * wrong, wrong * right)
+        return Derivatives(xp.maximum(xp.log1p(odds), wrongness), against * wrong, wrong * right)
 
     def expression(
         self, target: Array, scores: Expression, weights: Array
@@ -64,7 +75,7 @@ class Logistic(BinaryLikelihood):
         return special.logit(probability)
 
     def density_slope(self, scores: Array) -> Array:
-        return -np.tanh(scores / 2)
+        return -namespace(scores).tanh(scores / 2)
 
     def density_curvature(self, scores: Array) -> Array:
         return (np.tanh(scores / 2) ** 2 - 1) / 2
@@ -77,22 +88,23 @@ class Logistic(BinaryLikelihood):
 class Probit(BinaryLikelihood):
     """-log Phi(y f). cvxpy only approximates this function, so the loss has no conic form."""
 
+    is_portable = True
+
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
-        margins = target * scores
+        xp, margins = namespace(scores), target * scores
         exponent = 0.5 * margins * margins
-        density = np.exp(-exponent)
+        density = xp.exp(-exponent)
         # The tail beyond |margin| divided by `density`, which cannot underflow.
-        scaled_tail = 0.5 * special.erfcx(np.abs(margins) * np.sqrt(0.5))
+        scaled_tail = 0.5 * erfcx(abs(margins) * 0.5**0.5)
         tail = scaled_tail * density
         # Both sides' formulas are finite everywhere, and blending them is quicker than selecting.
-        right = (margins > 0).astype(float)
+        right = xp.asarray(margins > 0, dtype=xp.float64)
         wrong = 1 - right
-        value = wrong * (exponent - np.log(scaled_tail)) - np.log1p(-right * tail)
+        value = wrong * (exponent - xp.log(scaled_tail)) - xp.log1p(-right * tail)
         hazard = (right * density / (1 - tail) + wrong / scaled_tail) * (2 * np.pi) ** -0.5
         curvature = hazard * (hazard + margins)
-        if margins.min() < -1e3:  # there the sum above cancels, and its series is exact
-            far = margins < -1e3
-            curvature[far] = 1 - margins[far] ** -2.0
+        if xp.min(margins) < -1e3:  # there the sum above cancels, and its series is exact
+            curvature = xp.where(margins < -1e3, 1 - at_most(margins, -1e3) ** -2.0, curvature)
         return Derivatives(value, -target * hazard, curvature)
 
     def probability(self, scores: Array) -> Array:

@@ -22,6 +22,7 @@ class Discriminant(Loss):
     priors: Any = None
 
     quadratic = True
+    is_portable = True
 
     def read(self, y: Any, weights: Array) -> Response:
         response = super().read(y, weights)

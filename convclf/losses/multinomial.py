@@ -7,6 +7,7 @@ import numpy as np
 
 from ..arrays import Array, Expression
 from ..columns import listing
+from ..namespaces import OwnEntries, namespace
 from .base import Derivatives, Loss
 
 
@@ -21,6 +22,7 @@ class Multinomial(Loss):
     reference: Any = None
 
     is_likelihood = True
+    is_portable = True
     curvature_to_slope = 1.0
     negligible = 1e-100
 
@@ -35,21 +37,19 @@ class Multinomial(Loss):
 
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
         # With classes along the first axis every reduction runs over long contiguous rows.
-        by_class = np.ascontiguousarray(scores.T)
-        own = target * np.intp(len(target)) + np.arange(len(target))
-        shifted = by_class - by_class.max(axis=0)
-        own_score = shifted.ravel()[own]
-        odds = np.exp(shifted, out=shifted)
-        own_odds = odds.ravel()[own]
+        xp, own = namespace(scores), OwnEntries(target, scores.shape[1])
+        by_class = xp.reshape(xp.reshape(scores.T, (-1,)), scores.T.shape)
+        shifted = by_class - xp.max(by_class, axis=0)
+        odds = xp.exp(shifted)
+        own_odds = own.get(odds)
         # The rivals are summed alone, since 1 - P(own class) cancels when the fit is good.
-        odds.ravel()[own] = 0.0
-        rivals = odds.sum(axis=0)
+        odds = own.set(odds, 0.0)
+        rivals = xp.sum(odds, axis=0)
         total = rivals + own_odds
-        probabilities = odds / total
-        slope = probabilities.copy()
-        slope.ravel()[own] = -rivals / total
-        probabilities.ravel()[own] = own_odds / total
-        value = np.log1p(rivals + (own_odds - 1)) - own_score
+        odds /= total
+        slope = own.set(xp.asarray(odds, copy=True), -rivals / total)
+        probabilities = own.set(odds, own_odds / total)
+        value = xp.log1p(rivals + (own_odds - 1)) - own.get(shifted)
         return Derivatives(value, slope.T, probabilities.T, probabilities.T)
 
     def expression(
@@ -62,3 +62,11 @@ class Multinomial(Loss):
 
     def formula(self) -> str:
         return "mean_i (log sum_k exp(f_ik) - f_iy)"
+
+
+def softmax(scores: Array) -> Array:
+    by_class = np.array(scores.T, order="C")  # so that each step runs along contiguous rows
+    by_class -= by_class.max(axis=0)
+    np.exp(by_class, out=by_class)
+    by_class /= by_class.sum(axis=0)
+    return by_class.T

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..arrays import Array, Expression
 from ..columns import listing
+from ..namespaces import at_most, namespace
 from ..responses import Response, as_rows, read_labels
 from .base import Loss
 from .binary import BinaryLikelihood, Logistic, Probit
@@ -40,6 +41,7 @@ class Ordinal(Loss):
     order: Sequence[Any] | None = None
 
     is_likelihood = True
+    is_portable = True
     negligible = 1e-100
 
     @property
@@ -73,23 +75,33 @@ class Ordinal(Loss):
     def interval_derivatives(self, upper: Array, lower: Array) -> IntervalDerivatives:
         """Exact in both tails, where F(upper) - F(lower) would cancel or underflow."""
         # F is symmetric, so an interval is mirrored to the side where F is small.
-        mirrored = upper + lower > 0
-        near, far = np.where(mirrored, -lower, upper), np.where(mirrored, -upper, lower)
-        binary, ones = self.binary, np.ones(len(upper))
+        xp, mirrored = namespace(upper), upper + lower > 0
+        near, far = xp.where(mirrored, -lower, upper), xp.where(mirrored, -upper, lower)
+        binary, ones = self.binary, xp.ones_like(upper)
         inner, outer = binary.derivatives(ones, near), binary.derivatives(ones, far)
-        log_ratio = np.minimum(inner.value - outer.value, -1e-300)  # of F(far) to F(near)
-        odds = np.exp(log_ratio) / -np.expm1(log_ratio)
+        log_ratio = at_most(inner.value - outer.value, -1e-300)  # of F(far) to F(near)
+        odds = xp.exp(log_ratio) / -xp.expm1(log_ratio)
         near_slope, far_slope = inner.slope * (1 + odds), -outer.slope * odds
-        upper_slope = np.where(mirrored, -far_slope, near_slope)
-        lower_slope = np.where(mirrored, -near_slope, far_slope)
+        upper_slope = xp.where(mirrored, -far_slope, near_slope)
+        lower_slope = xp.where(mirrored, -near_slope, far_slope)
         return IntervalDerivatives(
-            inner.value + np.log1p(odds),
+            inner.value + xp.log1p(odds),
             upper_slope,
             lower_slope,
             upper_slope * (upper_slope + binary.density_slope(upper)),
             lower_slope * (lower_slope + binary.density_slope(lower)),
             upper_slope * lower_slope,
         )
+
+    def probabilities(self, scores: Array) -> Array:
+        """Of each level. Each F is kept as 0 or 1 and a tail, so small differences keep digits."""
+        by_cut = np.ascontiguousarray(scores.T)
+        is_high, tails = by_cut > 0, self.binary.probability(-np.abs(by_cut))
+        tails *= 1 - 2.0 * is_high
+        levels = np.empty((len(by_cut) + 1, len(scores)))
+        levels[0], levels[-1] = ~is_high[0] - tails[0], is_high[-1] + tails[-1]
+        np.add(tails[:-1] - tails[1:], is_high[:-1] ^ is_high[1:], out=levels[1:-1])
+        return levels.T
 
     def value(self, target: Array, scores: Array) -> Array:
         padded = np.pad(scores, ((0, 0), (1, 1)), constant_values=((0, 0), (FAR, -FAR)))

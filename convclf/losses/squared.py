@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array, Expression
 from ..columns import listing
+from ..namespaces import namespace
 from ..responses import Response, as_rows, read_labels, read_numbers
 from .base import Derivatives, Loss
 
@@ -17,6 +18,7 @@ class Squared(Loss):
     """Half the squared residual, summed over the columns of y if it has several."""
 
     quadratic = True
+    is_portable = True
 
     def read(self, y: Any, weights: Array) -> Response:
         values = as_rows(y, len(weights), "y", matrix=True)
@@ -34,7 +36,7 @@ class Squared(Loss):
 
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
         residuals = scores - target
-        curvature = np.ones((len(target), 1)[: target.ndim])
+        curvature = namespace(scores).ones_like(scores if scores.ndim == 1 else scores[:, :1])
         return Derivatives(0.5 * residuals * residuals, residuals, curvature)
 
     def expression(

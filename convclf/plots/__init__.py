@@ -16,7 +16,7 @@ def __getattr__(name: str) -> Any:
     # Checked here, not on import, so that `from convclf import *` needs no matplotlib.
     if name in __all__ and find_spec("matplotlib") is None:
         raise ModuleNotFoundError(
-            'Plots need matplotlib. Install the plot extra: pip install "convclf[plot]"',
+            "Plots need matplotlib, which the plot extra installs: pip install matplotlib",
             name="matplotlib",
         )
     return _load(name)

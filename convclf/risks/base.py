@@ -1,7 +1,7 @@
 """What solvers and certificates may ask of a risk."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import Array, submatrix
 from ..design import Design
+from ..design.remote import Part, Remote, piece
 
 
 class Point(NamedTuple):
@@ -51,6 +52,11 @@ class Risk:
     n_cuts: int = 0
     # A solver's last evaluation is the certificate's first, and the standard errors' too.
     _latest: Point | None = field(default=None, init=False, repr=False)
+    _gram: Array | None = field(default=None, init=False, repr=False)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Work that goes to Dask's workers mentions its risk, whose caches must stay here."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.init}
 
     @property
     def size(self) -> int:
@@ -71,21 +77,27 @@ class Risk:
         """One pass over the rows. The Hessian may be present even if it was not asked for."""
         point = self._latest
         is_current = point is not None and point.params.tobytes() == params.tobytes()
-        is_known = self.loss.quadratic and (self.n_scores > 1 or "gram" in vars(self))
+        is_known = self.loss.quadratic and (self.n_scores > 1 or self._gram is not None)
         by_pass = hessian and not is_known
         if point is None or not is_current or (by_pass and point.hessian is None):
+            by_pass = by_pass or (not is_known and self.size <= self.design.free_hessian)
             point = self._evaluate(params.copy(), by_pass)
             if by_pass and self.loss.quadratic:
-                vars(self)["gram"] = point.hessian
+                self._gram = point.hessian
         if hessian and self.loss.quadratic and point.hessian is None:
             copies = self.gram if self.n_scores == 1 else np.kron(self.gram, np.eye(self.n_scores))
             point = point._replace(hessian=copies)
         self._latest = point
         return point
 
-    @cached_property
+    @property
     def gram(self) -> Array:
         """For a quadratic loss this is the Hessian, for every score and at every point."""
+        if self._gram is None:
+            self._gram = self._form_gram()
+        return self._gram
+
+    def _form_gram(self) -> Array:
         return self.design.gram(self.shares)
 
     def hessian(self, params: Array) -> Array:
@@ -124,6 +136,8 @@ class Risk:
         count = max(30 * self.size, n_rows // 32, 2000)
         if self.loss.quadratic or n_rows < 5 * count:
             return None
+        if isinstance(self.shares, Remote):
+            return self._sample_at_home(self.shares)
         random = np.random.default_rng(0)
         # One row from each run of rows, so that data sorted by label are sampled evenly.
         rows = np.arange(count) * n_rows // count + random.integers(n_rows // count, size=count)
@@ -140,6 +154,27 @@ class Risk:
         shares = self.shares[rows] * copies
         return replace(self.on_rows(rows), shares=shares / shares.sum()), float(shares.sum())
 
+    def _sample_at_home(self, remote: Remote) -> tuple[Self, float] | None:
+        inflation = remote.home.inflation
+        if len(inflation) < 10 * self.size:
+            return None
+        # No row may count for more than it does in the whole, so that the Hessian is a floor.
+        shares = remote.sampled() * inflation / inflation.max()
+        return replace(self.on_part(remote.home.sample), shares=shares / shares.sum()), shares.sum()
+
+    def on_part(self, part: Part) -> Self:
+        """The terms of a remote risk that belong to some rows in memory."""
+        by_row = {name: piece(getattr(self, name), part) for name in ("target", "shares", "offset")}
+        return replace(self, design=Design(part.values, self.design.scaling), **by_row)
+
+    def with_host_vectors(self) -> Self:
+        """For work on whole vectors, with X on a device."""
+        if not isinstance(self.shares, Remote):
+            return self
+        offset = None if self.offset is None else np.asarray(self.offset)
+        target, shares = np.asarray(self.target), np.asarray(self.shares)
+        return replace(self, target=target, shares=shares, offset=offset)
+
     @cached_property
     def codes(self) -> Array:
         """Each row's class, counted from 0."""
@@ -148,7 +183,7 @@ class Risk:
     def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
         """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""
         known = self.evaluate(
-            params, self.loss.quadratic and "gram" in vars(self) and self.size <= 4000
+            params, self.loss.quadratic and self._gram is not None and self.size <= 4000
         ).hessian
         if known is not None:
             yield submatrix(known, mask)

@@ -7,6 +7,8 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import Block
+from ..design.remote import in_brief, is_remote
+from ..namespaces import indicators
 from .base import HessianProduct, Point, Risk
 
 
@@ -18,7 +20,8 @@ class DiscriminantRisk(Risk):
 
     @cached_property
     def class_shares(self) -> Array:
-        return np.bincount(self.target, self.shares)
+        shares, target = in_brief(self.shares, self.target)
+        return np.bincount(target, shares)
 
     @cached_property
     def _moments(self) -> tuple[Array, Array | None]:
@@ -27,11 +30,12 @@ class DiscriminantRisk(Risk):
         is_tall = n_columns**2 <= max(self.design.entries, 100_000)
 
         def work(block: Block, target: Array, shares: Array) -> tuple[Array, Array | float]:
-            indicators = np.zeros((len(target), self.n_scores))
-            indicators[np.arange(len(target)), target] = shares
-            return block.transpose_dot(indicators), block.gram(shares) if is_tall else 0.0
+            sums = block.transpose_dot(indicators(target, shares, self.n_scores))
+            return sums, block.gram(shares) if is_tall else 0.0
 
-        sums, gram = self.design.reduce(work, self.target, self.shares, width=self.n_scores)
+        sums, gram = self.design.reduce(
+            work, self.target, self.shares, width=self.n_scores, portable=True
+        )
         means = sums / self.class_shares
         return means, self._pooled(gram, means) if is_tall else None
 
@@ -44,8 +48,7 @@ class DiscriminantRisk(Risk):
         means = self._moments[0]
         return means - (means @ self.class_shares)[:, None]
 
-    @cached_property
-    def gram(self) -> Array:
+    def _form_gram(self) -> Array:
         means, known = self._moments
         return self._pooled(self.design.gram(self.shares), means) if known is None else known
 
@@ -57,7 +60,7 @@ class DiscriminantRisk(Risk):
     def covariance_times(self, coef: Array) -> Array:
         means, known = self._moments
         # A pass keeps the digits that a formed covariance loses, and on small data costs nothing.
-        if known is not None and self.pass_cost > 300_000:
+        if known is not None and (self.pass_cost > 300_000 or is_remote(self.shares)):
             return known @ coef
         # Centred twice, since rounding left in the class means would look like a real gradient.
         deviations = self.within_classes(self.design.dot(coef) - (means.T @ coef)[self.target])

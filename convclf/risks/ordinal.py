@@ -7,6 +7,7 @@ import numpy as np
 from ..arrays import Array
 from ..design import Block
 from ..losses.ordinal import FAR
+from ..namespaces import at_least, indicators, look_up, sums_by
 from .base import Point
 from .rows import RowRisk
 
@@ -21,14 +22,14 @@ class OrdinalRisk(RowRisk):
 
     def _ends(self, scores: Array, params: Array, target: Array, far: float) -> tuple[Array, Array]:
         intercepts = np.concatenate([[far], params[: self.n_cuts], [-far]])
-        return scores + intercepts.take(target), scores + intercepts[1:].take(target)
+        return scores + look_up(intercepts, target), scores + look_up(intercepts[1:], target)
 
     def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         scores = block.dot(params[self.n_cuts :]) + (0.0 if offset is None else offset)
         return self.loss.interval_derivatives(*self._ends(scores, params, target, FAR))
 
     def _by_level(self, values: Array, target: Array) -> Array:
-        return np.bincount(target, values, minlength=self.n_cuts + 1)
+        return sums_by(target, values, self.n_cuts + 1)
 
     def _by_cut(self, upper: Array, lower: Array, target: Array) -> Array:
         return self._by_level(upper, target)[1:] + self._by_level(lower, target)[:-1]
@@ -46,14 +47,14 @@ class OrdinalRisk(RowRisk):
     def _curvatures(self, local: Any, shares: Array) -> tuple[Array, Array, Array, Array]:
         """Upper, lower, cross, and that of the score, which moves both ends."""
         upper, lower, cross = (shares * curvature for curvature in local[3:])
-        return upper, lower, cross, np.maximum(upper + lower + 2 * cross, 0.0)
+        return upper, lower, cross, at_least(upper + lower + 2 * cross, 0.0)
 
     def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         upper, lower, cross, both = self._curvatures(local, shares)
         neighbours = np.diag(self._by_level(cross, target)[1:-1], 1)
         cuts = np.diag(self._by_cut(upper, lower, target)) + neighbours + neighbours.T
-        rows, with_cuts = np.arange(len(target)), np.zeros((len(target), self.n_cuts + 2))
-        with_cuts[rows, target], with_cuts[rows, target + 1] = upper + cross, lower + cross
+        with_cuts = indicators(target, upper + cross, self.n_cuts + 2)
+        with_cuts += indicators(target + 1, lower + cross, self.n_cuts + 2)
         mixed = block.transpose_dot(with_cuts[:, 1:-1])
         return np.block([[cuts, mixed.T], [mixed, block.gram(both)]])
 

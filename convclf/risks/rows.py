@@ -1,17 +1,22 @@
 """Risks that are a weighted sum over rows, and the commonest of them: one score a row."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..arrays import Array
 from ..design import Block
+from ..design.remote import is_distributed
+from ..namespaces import to_host
 from .base import HessianProduct, Point, Risk
 
 
 class RowRisk(Risk):
     """Subclasses work on one block at a time; `local` is whatever the loss says of its rows."""
+
+    _prepared: tuple[bytes, dict[int, Any], Array] | None = None
 
     def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         raise NotImplementedError
@@ -21,6 +26,10 @@ class RowRisk(Risk):
 
     def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         raise NotImplementedError
+
+    def _assemble(self, total: Array) -> Array:
+        """The Hessian, from the sum of what `_hessian` returned for each block."""
+        return total
 
     def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         raise NotImplementedError
@@ -33,7 +42,10 @@ class RowRisk(Risk):
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         def work(block: Block, target: Array, shares: Array, offset: Any) -> Sequence[Any]:
             local = self._differentiate(block, params, target, offset)
-            sums = [(shares @ local.value).sum(), self._gradient(block, local, target, shares)]
+            sums = [
+                to_host(shares @ local.value).sum(),
+                self._gradient(block, local, target, shares),
+            ]
             return [*sums, self._hessian(block, local, target, shares)] if hessian else sums
 
         width = self.n_scores
@@ -41,9 +53,13 @@ class RowRisk(Risk):
             n_pairs = width * (width + 1) // 2
             width = 2 * n_pairs - 2 + (1 if self.design.is_sparse else self.design.shape[1])
         by_row = self.target, self.shares, self.offset
-        return Point(params, *self.design.reduce(work, *by_row, width=width))
+        value, gradient, *rest = self.design.reduce(work, *by_row, width=width, portable=True)
+        return Point(params, value, gradient, self._assemble(rest[0]) if hessian else None)
 
     def hessian_product(self, params: Array) -> HessianProduct:
+        if is_distributed(self.shares):
+            return self._product_afresh(params)
+        by_row = range(len(self.target)), self.target, self.shares
         # Blocks are known by their first row, so that each finds its curvatures again.
         locals_by_block: dict[int, Any] = {}
 
@@ -57,8 +73,25 @@ class RowRisk(Risk):
 
             return self.design.reduce(work, *by_row)[0]
 
-        by_row = range(len(self.target)), self.target, self.shares
-        return HessianProduct(times, self.design.reduce(prepare, *by_row, self.offset)[0])
+        # A solver's last point is the certificate's first.
+        if self._prepared is None or self._prepared[0] != params.tobytes():
+            self._prepared = None
+            (diagonal,) = self.design.reduce(prepare, *by_row, self.offset)
+            self._prepared = params.tobytes(), locals_by_block, diagonal
+        _, locals_by_block, diagonal = self._prepared
+        return HessianProduct(times, diagonal)
+
+    def _product_afresh(self, params: Array) -> HessianProduct:
+        """Workers keep nothing between passes, so each product finds the curvatures again."""
+
+        def over_rows(method: Callable[..., Array], *vector: Array) -> Array:
+            def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
+                local = self._differentiate(block, params, target, offset)
+                return (method(block, local, target, shares, *vector),)
+
+            return self.design.reduce(work, self.target, self.shares, self.offset)[0]
+
+        return HessianProduct(partial(over_rows, self._times), over_rows(self._diagonal))
 
 
 class ScalarRisk(RowRisk):

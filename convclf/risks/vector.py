@@ -8,6 +8,7 @@ import numpy as np
 from ..arrays import Array
 from ..design import Block
 from ..losses.base import Derivatives
+from ..namespaces import at_least, beside, namespace
 from .base import HessianProduct, Point
 from .rows import RowRisk
 
@@ -39,7 +40,8 @@ class VectorRisk(RowRisk):
         local = self.loss.derivatives(target, scores if offset is None else scores + offset)
         if self.reference is None:
             return local
-        slope, probabilities = (np.delete(a.T, self.reference, axis=0).T for a in local[1:3])
+        others = beside(scores, np.delete(np.arange(self.n_scores + 1), self.reference))
+        slope, probabilities = (namespace(a).take(a.T, others, axis=0).T for a in local[1:3])
         return Derivatives(local.value, slope, probabilities, probabilities)
 
     def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
@@ -48,14 +50,21 @@ class VectorRisk(RowRisk):
     def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         # A row's Hessian is the sum over pairs of classes of p_k p_l (e_k - e_l)(e_k - e_l)'. That
         # form takes half the products of the usual one, and does not cancel as p nears 1.
-        by_class = local.coupling.T
+        xp, by_class = namespace(shares), local.coupling.T
         if self.reference is not None:
-            by_class = np.vstack([by_class, np.maximum(1 - by_class.sum(axis=0), 0.0)])
-        first, second = np.triu_indices(len(by_class), 1)
-        grams = block.gram(((shares * by_class)[first] * by_class[second]).T)
-        pairs = np.zeros((len(by_class), len(by_class), len(grams), len(grams)))
+            rest = at_least(1 - xp.sum(by_class, axis=0, keepdims=True), 0.0)
+            by_class = xp.concat([by_class, rest])
+        first, second = np.triu_indices(by_class.shape[0], 1)
+        weights = xp.take(shares * by_class, beside(shares, first), axis=0)
+        weights *= xp.take(by_class, beside(shares, second), axis=0)
+        return block.gram(weights.T)
+
+    def _assemble(self, grams: Array) -> Array:
+        n_classes = self.n_scores + (self.reference is not None)
+        first, second = np.triu_indices(n_classes, 1)
+        pairs = np.zeros((n_classes, n_classes, len(grams), len(grams)))
         pairs[first, second] = pairs[second, first] = -grams.transpose(2, 0, 1)
-        pairs[np.diag_indices(len(by_class))] = -pairs.sum(axis=1)
+        pairs[np.diag_indices(n_classes)] = -pairs.sum(axis=1)
         kept = pairs[: self.n_scores, : self.n_scores]
         return kept.transpose(2, 0, 3, 1).reshape(self.size, self.size)
 

@@ -20,11 +20,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import counted
-from ..errors import TuningWarning
+from ..errors import TuningWarning, quiet_fits
 from ..inference.summary import Summary, coefficient_table
 from .folds import make_folds, read_groups
 from .grids import edges, read_grid
-from .held_out import HeldOut, evaluate, quiet_fits
+from .held_out import HeldOut, evaluate
 from .leave_one_out import closed_form
 from .reports import curve_table, describe, edge_note, failure_notes, failure_table, summary_of
 from .samples import Outcomes, Sample, last_step

@@ -5,18 +5,15 @@ standard error is the folds' weighted standard deviation over the root of their 
 glmnet. A candidate that fails in any fold has neither: its other folds would flatter it.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
-from ..errors import AliasedColumnsWarning
+from ..errors import quiet_fits
 from ..estimators.base import Estimator
-from ..inputs import DroppedRowsWarning
 from ..progress import run_with_progress
 from .folds import Split
 from .samples import Fold, Outcomes, Sample, last_step, take_rows
@@ -58,14 +55,6 @@ class HeldOut:
     recoded: set[Any]  # factors with a level that some training set lacked
 
 
-@contextmanager
-def quiet_fits() -> Iterator[None]:
-    """A rare dummy is often constant in one training set. The final fit warns about all rows."""
-    with warnings.catch_warnings(action="ignore", category=AliasedColumnsWarning):
-        warnings.simplefilter("ignore", DroppedRowsWarning)
-        yield
-
-
 def evaluate(
     model: Any,
     candidates: Sequence[Candidate],
@@ -95,6 +84,7 @@ def evaluate(
 
     is_small = getattr(sample.X, "size", np.inf) < FEWEST_PARALLEL_ENTRIES
     in_parallel = not (is_small and isinstance(last_step(model), Estimator))
+    # A rare dummy is often constant in one training set. The final fit warns about all rows.
     with quiet_fits():
         results = run_with_progress(
             work, numbers, len(candidates), "Cross-validating", in_parallel=in_parallel

@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import Array
 from ..columns import Columns
+from ..design.reading import refuse_elsewhere
 from ..estimators.base import Estimator
 from ..inputs import Inputs
 from ..responses import read_labels, read_numbers, read_weights
@@ -44,6 +45,8 @@ class Sample:
 
     @classmethod
     def of(cls, X: Any, y: Any, **options: Any) -> Self:
+        refuse_elsewhere(X)
+
         def sliceable(values: Any) -> Any:
             return values if values is None or np.isscalar(values) else indexable(values)[0]
 

@@ -15,12 +15,12 @@ and should have comparable scales.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from convclf.errors import ConvergenceError
-from convclf.solvers.cone_dense import (
+from ..errors import ConvergenceError
+from .cone_dense import (
     EPSILON,
     HIGH_LEVERAGE,
     RESOLUTION,
@@ -64,25 +64,33 @@ def partition(system: Inequalities) -> Partition:
     number exceeds 1e12.
     """
     count, dimension = system.shape
-    scan = _Scan(system)
-    span, working = Span(np.zeros((0, dimension))), scan.sample
+    span, direction, strict = search(scan := Scan(system))
+    if strict is None or not strict.any():
+        return Partition(np.zeros(count, dtype=bool), np.zeros(dimension))
+    check_resolution(span, scan.is_barely(strict))
+    return Partition(strict, scan.without_noise(span, direction, strict))
+
+
+def search(scan: "Scan") -> tuple[Span, np.ndarray, Any]:
+    """The tied rows' span, the direction, and the scan's account of the strict rows, if any."""
+    span, working = Span(np.zeros((0, scan.system.shape[1]))), scan.sample
     for _ in scan.rounds():
-        span, direction, order = settle(span, _unit_rows(system, working)[0])
+        span, direction, order = settle(span, scan.unit_rows(working))
         if not span.free.size:
-            return Partition(np.zeros(count, dtype=bool), np.zeros(dimension))
+            return span, direction, None
         working = working[order]
         strict, unexplained = scan.check(span, direction, working)
         if not len(unexplained):
             break
         working = np.concatenate([working[: _batch(span)], unexplained])
-    if not strict.any():
-        return Partition(strict, np.zeros(dimension))
-    # High powers of a skewed column fade through the resolution with no break, and the rows just
-    # above it look strict only because those just below it were rounded to ties.
-    barely = (scan.values < 100 * scan.tolerance)[strict].any()
-    if barely and np.linalg.norm(span.inverse) > 1e8:
+    return span, direction, strict
+
+
+def check_resolution(span: Span, is_barely_strict: bool) -> None:
+    """High powers of a skewed column fade through the resolution with no break, and the rows just
+    above it look strict only because those just below it were rounded to ties."""
+    if is_barely_strict and np.linalg.norm(span.inverse) > 1e8:
         raise ConvergenceError("the columns are too nearly collinear to tell ties from gaps")
-    return Partition(strict, scan.without_noise(span, direction, strict))
 
 
 def positive_dependence(system: Inequalities) -> np.ndarray | None:
@@ -94,7 +102,7 @@ def positive_dependence(system: Inequalities) -> np.ndarray | None:
     count, dimension = system.shape
     if not count:
         return None
-    scan = _Scan(system)
+    scan = Scan(system)
     span, working = Span(np.zeros((0, dimension))), scan.sample
     for _ in scan.rounds():
         rows, length = _unit_rows(system, working)
@@ -138,7 +146,7 @@ def _finite(values: np.ndarray) -> np.ndarray:
     return values
 
 
-class _Scan:
+class Scan:
     """Passes over all the rows, with the estimates that carry over from one to the next."""
 
     def __init__(self, system: Inequalities) -> None:
@@ -154,6 +162,12 @@ class _Scan:
         limit = 200 + 2 * self.system.shape[1]
         yield from range(limit)
         raise ConvergenceError(f"the inequalities were still undecided after {limit} passes")
+
+    def unit_rows(self, index: np.ndarray) -> np.ndarray:
+        return _unit_rows(self.system, index)[0]
+
+    def is_barely(self, strict: np.ndarray) -> bool:
+        return bool((self.values < 100 * self.tolerance)[strict].any())
 
     def _probes(self, basis: np.ndarray) -> np.ndarray:
         return basis @ self.random.standard_normal((basis.shape[1], _PROBES))
@@ -203,7 +217,7 @@ class _Scan:
         unexplained, start, step = doubtful[:0], 0, batch
         while start < len(doubtful) and len(unexplained) < batch:
             index = doubtful[start : start + step]
-            rows = _unit_rows(self.system, index)[0]
+            rows = self.unit_rows(index)
             coordinates, tolerance = span.locate(rows)
             strict[index] = rows @ direction > tolerance
             tied = lengths(coordinates) <= tolerance

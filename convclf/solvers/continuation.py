@@ -45,7 +45,7 @@ def can_follow(problem: ScaledProblem) -> bool:
     if not (type(risk) is ScalarRisk or (is_symmetric and isinstance(risk.loss, Multinomial))):
         return False
     is_plain = terms.group is None and not terms.other_powers and not problem.conditions
-    return is_plain and risk.loss.smooth and bool(terms.penalised.any())
+    return is_plain and risk.loss.smooth and risk.design.is_local and bool(terms.penalised.any())
 
 
 def follow(

@@ -15,6 +15,7 @@ from ..scaled import ScaledProblem
 from ..solution import Solution
 from ..threads import serial_blas
 from .back_ends import BackEnd
+from .barrier import Barrier
 from .base import Progress, Solver
 from .budget import BudgetSearch, has_lone_budget
 from .closed_form import ClosedForm
@@ -34,10 +35,10 @@ if TYPE_CHECKING:
     from ..problem import Problem
 
 MARGIN_SOLVERS = Interior(), Multipliers(), DualDescent()
-OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), *MARGIN_SOLVERS, Sequential()
+OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), *MARGIN_SOLVERS, Sequential(), Barrier()
 # "auto" takes the first of these that accepts the problem, and the next if it is not certified.
 # A large margin problem moves its `favourite` to the front.
-PREFERRED = *OWN_SOLVERS, BackEnd("CLARABEL"), BackEnd("HIGHS"), BackEnd("SCS")
+PREFERRED = *OWN_SOLVERS[:-1], BackEnd("CLARABEL"), Barrier(), BackEnd("HIGHS"), BackEnd("SCS")
 # Past this size a general-purpose solver is too slow to try unasked after another has failed.
 LARGEST_RETRY = 500_000
 

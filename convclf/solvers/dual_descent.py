@@ -27,6 +27,8 @@ class DualDescent(Solver):
 
     def refusal(self, problem: ScaledProblem) -> str | None:
         terms, scaling = problem.terms, problem.risk.design.scaling
+        if not problem.risk.design.is_local:
+            return "it visits one row at a time, so X must be in memory"
         if not isinstance(problem.loss, MarginLoss | SquaredHinge):
             return "it takes only the Hinge, HardMargin and SquaredHinge losses"
         if problem.loss.smooth and np.greater(*problem.risk.design.shape):

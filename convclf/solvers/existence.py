@@ -24,6 +24,7 @@ from .separation import (
     Separation,
     constraint_rows,
     describe,
+    every_row,
     find_separation,
     free_parameters,
 )
@@ -137,7 +138,7 @@ class Existence:
         if self.scaled.has_run_away(objective) and isinstance(self.scaled.loss, Discriminant):
             n_rows = len(self.problem.data.weights)
             leading = np.where(np.abs(params) > 1e-6 * np.abs(params).max(), params, 0.0)
-            found = describe(self.problem, leading, np.ones((n_rows, 1), dtype=bool))
+            found = describe(self.problem, leading, every_row(self.problem))
             is_wide = self.problem.data.columns.count > n_rows - self.scaled.risk.n_scores
             raise SeparationError(
                 f"Within each class, {_culprit(found)} does not vary, yet it differs between the "

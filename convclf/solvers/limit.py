@@ -19,6 +19,7 @@ from ..aliasing import warn_of_aliased
 from ..arrays import Array
 from ..coordinates import Coordinates
 from ..design import Block, Design
+from ..design.remote import is_distributed, refuse_on_dask
 from ..errors import ConvergenceError, SeparationError
 from ..losses.ordinal import FAR
 from ..risks import OrdinalRisk, Point, Risk, RowRisk, VectorRisk
@@ -205,6 +206,8 @@ def solve_or_limit(problem: "Problem", solver: Any) -> tuple[Solution, Limit | N
             if not is_plain:
                 message = f"on_separation='limit' takes no penalty or constraint. {error}"
                 raise SeparationError(message, separation) from None
+    if is_distributed(problem.data.values):
+        refuse_on_dask(f"The limit under {separation.kind} separation", "Use a penalty.")
     limit = _solve_limit(problem, separation)
     return limit.solution, limit
 
@@ -215,7 +218,7 @@ def _solve_limit(problem: "Problem", separation: Separation) -> Limit:
     strict, tied = np.flatnonzero(separation.strict), np.flatnonzero(~separation.strict)
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         span, null = _split(system, tied)
-        risk = _remaining_risk(scaled.risk, separation.strict)
+        risk = _remaining_risk(scaled.risk.with_host_vectors(), separation.strict)
         point, certificate, n_iter = minimise_over(risk, span @ (scaled.start @ span), span)
         direction = _widest_margin(system, strict, null, _standardised_slopes(coordinates, null))
         noise = np.abs(system.dot(direction)[tied]).max(initial=0.0)

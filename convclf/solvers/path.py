@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -17,6 +17,7 @@ from ..columns import Columns
 from ..coordinates import Coordinates
 from ..design import Design, check_finite, independent_columns, read_matrix
 from ..design.encoding import encode_frame
+from ..design.remote import is_distributed
 from ..design.sources import Source
 from ..errors import ConvergenceError
 from ..inputs import offset_from, per_row
@@ -24,6 +25,7 @@ from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
 from ..responses import read_numbers
 from ..scaled import ScaledProblem
+from ..solution import Solution
 from ..threads import serial_blas
 from .base import Progress, Solver
 from .continuation import Answer, can_follow, follow
@@ -38,6 +40,8 @@ __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
 
 PROPORTIONAL = Lasso, Ridge, ElasticNet, Bridge
 MOST_COLUMNS_AT_ONCE = 1000
+# Solves that share passes, and the entries of the Hessians that one partition returns for them.
+MOST_SHARING, SHARED_ENTRIES = 128, 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -234,14 +238,28 @@ def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:
 def _one_by_one(
     unit: "Problem", lams: Array, tolerance: float, solver: str | Solver, start: Array | None
 ) -> Iterator[Fit]:
-    """Each lambda as a problem of its own, started from the last one's answer."""
-    for lam in lams.tolist():
+    """Each lambda as a problem of its own, started from the last one's answer.
+
+    On Dask, convex problems start apart instead, so that they can share their passes.
+    """
+
+    def solve_at(lam: float, start: Array | None = None) -> Solution:
         problem = unit.with_penalty(penalty_at(unit.penalty, lam))
         try:
             # With no penalty, aliased columns and a reference class change the coordinates.
-            solution = solve(problem, solver, tolerance, None, start if lam else None)
+            return solve(problem, solver, tolerance, None, start if lam else None)
         except ConvergenceError as error:
             raise ConvergenceError(f"At lambda = {lam:g}: {error}", error.solution) from None
-        start, flat = solution.params, solution.coef.ravel()
-        used = np.flatnonzero(flat)
-        yield Fit(used, flat[used], solution.intercept, solution.objective, solution.certificate)
+
+    count = 1
+    if is_distributed(unit.data.values) and unit.statement.is_convex:
+        count = min(max(SHARED_ENTRIES // unit.scaled.risk.size**2, 1), MOST_SHARING)
+    for first in range(0, len(lams), count):
+        if count == 1:
+            solutions = [solve_at(float(lams[first]), start)]
+        else:
+            solves = [partial(solve_at, lam) for lam in lams[first : first + count].tolist()]
+            solutions = unit.data.values.home.together(solves)
+        for each in solutions:
+            start, used = each.params, np.flatnonzero(flat := each.coef.ravel())
+            yield Fit(used, flat[used], each.intercept, each.objective, each.certificate)

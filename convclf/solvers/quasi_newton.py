@@ -51,6 +51,8 @@ class Secants:
 
 def can_approach(problem: ScaledProblem) -> bool:
     """Not a squared hinge, whose jumps in curvature mislead the secants."""
+    if not problem.risk.design.is_local:  # there passes are dear, and Hessians cheap
+        return False
     is_steady = problem.loss.is_likelihood or problem.loss.quadratic
     is_plain = type(problem.risk) in (ScalarRisk, VectorRisk)
     return is_steady and is_plain and not problem.terms.other_powers

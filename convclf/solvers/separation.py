@@ -6,15 +6,18 @@ constraints add inequalities of their own. `cone.partition` then decides exactly
 """
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ..arrays import Array
 from ..conditions import BudgetLimit, LinearRows
+from ..design.remote import is_distributed
 from ..risks import Risk, VectorRisk
 from ..scaled import ScaledProblem
-from .cone import Partition, partition
+from .cone import partition
+from .distributed_cone import StrictRows, partition_parts
 
 if TYPE_CHECKING:
     from ..problem import Problem
@@ -26,6 +29,7 @@ class Separation:
 
     Moving the coefficients along `direction`, and the intercept along `intercept`, improves the fit
     of `rows` (positions in X) without end and harms no other row. `columns` are those that it uses.
+    For Dask data `rows` is a lazy array.
     """
 
     kind: str
@@ -61,7 +65,7 @@ class RowInequalities:
     """The rows' inequalities on the parameters in `free`, followed by the rows of `extra`."""
 
     def __init__(self, risk: Risk, free: Array, extra: Array | None = None) -> None:
-        columns = risk.columns_of(free)
+        risk, columns = risk.with_host_vectors(), risk.columns_of(free)
         self.risk, self.free = risk.on_columns(columns), free[risk.positions(columns)]
         self.extra = np.zeros((0, free.sum())) if extra is None else extra[:, free]
         self.on_scores, self.on_cuts = contrasts(risk)
@@ -122,33 +126,50 @@ def constraint_rows(problem: ScaledProblem, free: Array) -> Array:
     return np.vstack(blocks)
 
 
-def _partition(problem: ScaledProblem, free: Array) -> Partition:
-    system = RowInequalities(problem.risk, free, constraint_rows(problem, free))
-    found, direction = partition(system), np.zeros(len(free))
-    direction[free] = found.direction
-    return Partition(found.strict[: system.count], direction)
+def strict_rows(risk: Risk, free: Array, extra: Array | None = None) -> tuple[StrictRows, Array]:
+    """The rows that can be strict, and a direction over all the parameters that makes them so."""
+    direction, shares = np.zeros(len(free)), cast(Any, risk.shares)
+    if is_distributed(shares):
+        strict, direction[free] = partition_parts(
+            shares.home, lambda part: RowInequalities(risk.on_part(part), free, extra)
+        )
+        return strict, direction
+    found = partition(system := RowInequalities(risk, free, extra))
+    direction[free], mask = found.direction, found.strict[: system.count].reshape(len(shares), -1)
+    return StrictRows(int(mask.sum()), mask, np.flatnonzero(mask.any(axis=1))), direction
 
 
 def find_separation(problem: "Problem") -> Separation:
     """Decide for the problem's penalty, bounds and linear rows. cvxpy code is not consulted."""
     scaled, coordinates = problem.scaled, problem.coordinates
     free = free_parameters(scaled)
-    found = _partition(scaled, free)
-    if found.strict.any() and coordinates.scaling.mixed is None:
+
+    def among(mask: Array) -> tuple[StrictRows, Array]:
+        return strict_rows(scaled.risk, mask, constraint_rows(scaled, mask))
+
+    strict, direction = among(free)
+    if strict.n_strict and coordinates.scaling.mixed is None:
         # If one or two columns do all of it, they are the diagnosis, and the rest only confuse.
         column = coordinates.source // coordinates.statement.n_scores  # -1 for an intercept
-        sizes = np.bincount(column[column >= 0], found.direction[column >= 0] ** 2)
+        sizes = np.bincount(column[column >= 0], direction[column >= 0] ** 2)
         for count in range(1, min(3, int(np.count_nonzero(sizes)))):
             chosen = (column < 0) | np.isin(column, np.argsort(-sizes)[:count])
-            simpler = _partition(scaled, free & chosen)
-            if (simpler.strict == found.strict).all():
-                found = simpler
+            if (simpler := among(free & chosen))[0].n_strict == strict.n_strict:
+                strict, direction = simpler
                 break
-    strict = found.strict.reshape(len(problem.data.weights), -1)
-    return describe(problem, found.direction, strict)
+    return describe(problem, direction, strict)
 
 
-def describe(problem: "Problem", params: Array, strict: Array) -> Separation:
+def every_row(problem: "Problem") -> StrictRows:
+    values, count = problem.data.values, len(problem.data.weights)
+    if not is_distributed(values):
+        return StrictRows(count, np.ones((count, 1), dtype=bool), np.arange(count))
+    home = values.home
+    rows = home.lazy(attrgetter("numbers"), home.lengths[home.lengths > 0], np.arange(0))
+    return StrictRows(count, np.broadcast_to(True, (count, 1)), rows)
+
+
+def describe(problem: "Problem", params: Array, strict: StrictRows) -> Separation:
     """A direction in the solvers' coordinates, in the user's terms and with largest entry 1."""
     data = problem.data
     direction, intercept = problem.coordinates.direction_to_user(params)
@@ -159,7 +180,8 @@ def describe(problem: "Problem", params: Array, strict: Array) -> Separation:
     used = effects > 1e-9 * effects.max()
     by_column[~used] = 0.0
     size = np.abs(direction).max() or 1.0
-    kind = "complete" if strict.all() else "quasi-complete" if strict.any() else "none"
+    count, mask, rows = strict
+    kind = "complete" if count == mask.size else "quasi-complete" if count else "none"
     columns = data.columns.labels(np.flatnonzero(used))
-    rows = data.given_rows(np.flatnonzero(strict.any(axis=1)))
-    return Separation(kind, columns, rows, direction / size, (intercept / size)[()], strict)
+    rows = data.given_rows(rows)
+    return Separation(kind, columns, rows, direction / size, (intercept / size)[()], mask)
