@@ -13,6 +13,7 @@ import numpy as np
 
 from ..arrays import Array, smallest_eigenvalue
 from ..design import Design
+from ..design.chosen_rows import FEW_ENTRIES
 from ..design.held import HeldColumns
 from ..losses import Multinomial, Squared
 from ..risks import Risk, ScalarRisk, VectorRisk
@@ -187,8 +188,8 @@ class Continuation:
 
 
 def _gradients(risk: Risk, slopes: list[Array]) -> Iterator[Array]:
-    """As many to a product as leaves the result small beside X."""
-    count = max(risk.design.entries // (25 * risk.size), 1)
+    """As many to a product as leaves the result small, in itself or beside X."""
+    count = max(max(risk.design.entries // 25, FEW_ENTRIES) // risk.size, 1)
     for first in range(0, len(slopes), count):
         products = risk.design.transpose_dot(np.vstack(slopes[first : first + count]).T)
         by_fit = products.reshape(len(products), -1, risk.n_scores).transpose(1, 0, 2)

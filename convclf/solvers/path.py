@@ -191,11 +191,13 @@ def _by_continuation(
         return [], None
     fits: list[Fit] = []
     blurred: dict[int, Answer] = {}
-    last = None
+    last, columns, coordinates = None, None, unit.coordinates
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         for last in follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)):
             blurred |= {len(fits): last} if last.is_blurred else {}
-            fits.append(_to_user(unit.coordinates, last, tolerance))
+            if last.columns is not columns:
+                columns, coordinates = last.columns, _narrowed(unit.coordinates, last.columns)
+            fits.append(_to_user(coordinates, last, tolerance))
         for k, answer in blurred.items() if _may_hide_gains(scaled, [*blurred.values()]) else ():
             params = answer.on_all_columns(scaled.risk)
             own = replace(scaled, terms=scaled.terms * lams[k])
@@ -220,12 +222,15 @@ def _may_hide_gains(problem: ScaledProblem, answers: list[Answer]) -> bool:
     return mixing is not None and bool(np.sum(mixing**2) > 1e8)
 
 
+def _narrowed(coordinates: Coordinates, columns: Array) -> Coordinates:
+    """For a working set's columns alone, since X may have far more."""
+    if len(columns) == coordinates.scaling.width:
+        return coordinates
+    return replace(coordinates, scaling=coordinates.scaling.select(columns))
+
+
 def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:
-    """Through the working set's columns alone, since X may have far more."""
     scaling, width = coordinates.scaling, coordinates.statement.n_scores
-    if len(answer.columns) < scaling.width:
-        scaling = scaling.select(answer.columns)
-        coordinates = replace(coordinates, scaling=scaling)
     coef, intercept = coordinates.to_user(answer.params)
     values = coef[scaling.kept].ravel()
     used = np.flatnonzero(values)

@@ -13,10 +13,12 @@ from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss
 from .continuation import can_follow, follow
 from .descent import descend
 from .penalised_model import minimise_penalised_model
+from .prices import hessian_price
 
 LARGEST_DENSE_MODEL = 1500
 FEW_PARAMETERS = 64
 LONG_PASS = 200_000
+PASSES_A_FIT = 16  # of a fit by working sets
 
 
 class ProxNewton(Solver):
@@ -32,7 +34,7 @@ class ProxNewton(Solver):
         risk, terms = problem.risk, problem.terms
         makes_zeros = terms.l1.any() or terms.bounds is not None or terms.group is not None
         is_tall = risk.n_scores == 1 and risk.sample is not None
-        if risk.size <= FEW_PARAMETERS or is_tall or not makes_zeros:
+        if risk.size <= FEW_PARAMETERS or is_tall or _one_gram_pays(problem) or not makes_zeros:
             return Iterate(_descend(problem, start, progress))
         is_large = risk.design.entries * risk.n_scores > LONG_PASS
         is_cold = start is None and progress.max_iter is None
@@ -44,6 +46,13 @@ class ProxNewton(Solver):
         return Iterate(
             _grow_working_set(problem, problem.start if start is None else start, progress)
         )
+
+
+def _one_gram_pays(problem: ScaledProblem) -> bool:
+    """A quadratic loss is its own model, so one Hessian of every column is the whole fit."""
+    risk = problem.risk
+    is_tall = risk.design.entries > 4 * risk.size**2 and risk.size <= LARGEST_DENSE_MODEL
+    return risk.loss.quadratic and is_tall and hessian_price(risk) < PASSES_A_FIT
 
 
 def _descend(
