@@ -1,4 +1,8 @@
-"""Type names and the small dense factorisation that every layer shares."""
+"""Type names, and the small dense operations that every layer shares.
+
+A small fit's time goes on calls and not on arithmetic. On a short vector NumPy's `any`, `all`,
+`max` and `flatnonzero` cost several times what the forms here do, and `@` twice what `dot` does.
+"""
 
 from typing import Any
 
@@ -11,17 +15,38 @@ Matrix = Any  # a dense array or a SciPy sparse array
 Expression = Any  # cvxpy's types are not imported until they are needed
 
 
+def any_of(values: Array) -> bool:
+    return bool(np.count_nonzero(values))
+
+
+def all_of(values: Array) -> bool:
+    return bool(np.count_nonzero(values) == values.size)
+
+
+def positions_of(mask: Array) -> Array:
+    return mask.nonzero()[0]
+
+
+def largest_size(values: Array) -> float:
+    """max |values|, or NaN if there is one."""
+    sizes = abs(values)
+    return sizes.item(sizes.argmax())  # type: ignore[no-any-return]
+
+
 def cholesky(matrix: Array) -> Array:
     """The upper factor of a positive semidefinite matrix, with as little damping as it needs.
 
     The damping is relative to each diagonal entry, so it does not depend on units.
     """
-    diagonal = abs(matrix.diagonal()) + 1e-100
     for damping in (1e-14, 1e-12, 1e-9, 1e-6, 1e-3, 1.0):
-        factor, failed = lapack.dpotrf(add_diagonal(matrix, damping * diagonal).T, overwrite_a=True)
+        damped = matrix.copy()
+        diagonal = damped.ravel()[:: len(damped) + 1]
+        diagonal *= 1 + damping
+        diagonal += 1e-100 * damping
+        factor, failed = lapack.dpotrf(damped.T, overwrite_a=True)
         if not failed:
             return factor
-    return np.diag(np.sqrt(diagonal))
+    return np.diag(np.sqrt(abs(matrix.diagonal()) + 1e-100))
 
 
 def solve_factored(factor: Array, right_side: Array) -> Array:
@@ -34,12 +59,13 @@ def solve_semidefinite(matrix: Array, right_side: Array) -> Array:
 
 def add_diagonal(matrix: Array, diagonal: Array | float) -> Array:
     total = matrix.copy()
-    total.ravel()[:: len(total) + 1] += diagonal
+    entries = total.ravel()[:: len(total) + 1]
+    entries += diagonal
     return total
 
 
 def submatrix(matrix: Array, mask: Array) -> Array:
-    return matrix if mask.all() else matrix[mask][:, mask]
+    return matrix if all_of(mask) else matrix[mask][:, mask]
 
 
 def smallest_eigenvalue(matrix: Array) -> float:

@@ -1,7 +1,6 @@
 """The linear map between the user's coefficients and the solvers' scaled parameters."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ from scipy import sparse
 from scipy.linalg import solve_triangular
 
 from .arrays import Array, Matrix
+from .caching import cached_property
 from .design import Scaling
 from .losses import Multinomial
 from .statement import Statement
@@ -31,19 +31,23 @@ class Coordinates:
         reference = self.statement.reference
         return every if reference is None else np.delete(every, reference)
 
+    @property
+    def n_intercepts(self) -> int:
+        """They are the first parameters."""
+        return self.statement.n_cuts + self.scaling.ones * len(self.score_columns)
+
     @cached_property
     def source(self) -> Array:
         """Each parameter's position in `coef.ravel()`; -1 for an intercept."""
         width = self.statement.n_scores
         body = (width * self.scaling.kept[:, None] + self.score_columns).ravel()
-        n_intercepts = self.statement.n_cuts + self.scaling.ones * len(self.score_columns)
-        return np.concatenate([np.full(n_intercepts, -1), body])
+        return np.concatenate([np.full(self.n_intercepts, -1), body])
 
     @cached_property
     def factors(self) -> Array:
         """Coefficient divided by parameter, for the columns that are not mixed."""
         body = (self.unit / self.scaling.scale).repeat(len(self.score_columns))
-        return np.concatenate([np.ones(len(self.source) - len(body)), body])
+        return np.concatenate([np.ones(self.n_intercepts), body])
 
     @cached_property
     def matrix(self) -> Matrix:
@@ -56,7 +60,7 @@ class Coordinates:
         if not self.statement.firth:
             return objective * self.unit**2
         # Firth's determinant changes by a constant factor with the columns' units.
-        count, scaling = self.statement.data.weights.sum(), self.scaling
+        count, scaling = self.statement.data.count, self.scaling
         stretch = np.log(scaling.scale).sum() + scaling.width * np.log(count) / 2
         if scaling.mixing is not None:
             stretch -= np.log(scaling.mixing.diagonal()).sum()
@@ -65,16 +69,17 @@ class Coordinates:
     def direction_to_user(self, params: Array) -> tuple[Array, Array]:
         """The linear part of `to_user`. Further axes of `params` are carried along."""
         statement, scaling, extra = self.statement, self.scaling, params.shape[1:]
-        width = statement.n_scores
-        body = np.zeros((scaling.width, width, *extra))
-        given = self.unit * params[statement.n_cuts :]
-        body[:, self.score_columns] = given.reshape(len(body), len(self.score_columns), *extra)
+        n_cuts, width = statement.n_cuts, len(self.score_columns)
+        body = (self.unit * params[n_cuts:]).reshape(scaling.width, width, *extra)
+        if statement.reference is not None:
+            body = np.insert(body, statement.reference, 0.0, axis=1)
         if scaling.mixing is not None:
             body[scaling.mixed] = np.tensordot(scaling.mixing, body[scaling.mixed], 1)
-        kept = (body[scaling.ones :].T / scaling.scale).T
-        coef = np.zeros((statement.coef_shape[0], width, *extra))
-        coef[scaling.kept] = kept
-        own = params[: statement.n_cuts] if statement.n_cuts else body[0] if scaling.ones else 0.0
+        coef = kept = np.ascontiguousarray((body[scaling.ones :].T / scaling.scale).T)
+        if len(kept) < statement.coef_shape[0]:
+            coef = np.zeros((statement.coef_shape[0], *kept.shape[1:]))
+            coef[scaling.kept] = kept
+        own = params[:n_cuts] if n_cuts else body[0] if scaling.ones else 0.0
         intercept = own - (kept.T @ scaling.center).T
         return (
             coef.reshape(statement.coef_shape + extra),
@@ -87,7 +92,7 @@ class Coordinates:
         directions = np.eye(len(self.source)) if directions is None else directions
         coef, intercept = self.direction_to_user(directions)
         count = directions.shape[1]
-        return np.vstack([intercept.reshape(-1, count), coef.reshape(-1, count)])
+        return np.concatenate([intercept.reshape(-1, count), coef.reshape(-1, count)])
 
     def _least_shift(self, params: Array) -> Array:
         """With an even number of classes a multinomial lasso ties over a range of shifts common to

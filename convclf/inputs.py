@@ -101,7 +101,8 @@ class Inputs:
         frame = X.to_frame() if isinstance(X, pd.Series) else X
         frame = frame if isinstance(frame, pd.DataFrame) else None
         named = [value for value in given.values() if isinstance(value, str)]
-        given = {name: per_row(value, frame, name) for name, value in given.items()}
+        if named or frame is not None:
+            given = {name: per_row(value, frame, name) for name, value in given.items()}
         offsets = (Source(offset),) if isinstance(offset, str) else ()
         counts = [Source(name) for name in (sample_weight, trials) if isinstance(name, str)]
         columns = None
@@ -124,7 +125,7 @@ class Inputs:
                 counts.append(formula.response)
         if isinstance(getattr(given["y"], "dtype", None), pd.StringDtype):
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
-        if isinstance(given["trials"], Real):
+        if trials is not None and isinstance(given["trials"], Real):
             given["trials"] = np.full(X.shape[0], given["trials"])
         n_dropped = _drop_missing(X, given, is_part) if missing == "drop" else 0
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0], is_part)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from .arrays import Array, Matrix
+from .caching import cached_property
 from .columns import Columns, counted
 from .design import Moments, column_moments
 from .design.elsewhere import DeviceMatrix
@@ -114,10 +114,16 @@ class Observations:
         _ = self.moments
 
     @cached_property
+    def count(self) -> float:
+        """The total weight."""
+        is_plain = not (self.is_weighted or is_remote(self.weights))
+        return float(len(self.weights) if is_plain else self.weights.sum())
+
+    @cached_property
     def shares(self) -> Array:
         """The weights, scaled to sum to 1."""
         if self.is_weighted or is_remote(self.weights):
-            return self.weights / self.weights.sum()
+            return self.weights / self.count
         count = len(self.weights)
         return np.full(count, 1 / count) if count <= LONG else _repeated(1 / count, count)
 
@@ -134,8 +140,11 @@ class Observations:
             self.response.classes,
         )
         assert classes is not None
-        parts = (slice(start, start + 32_768) for start in range(0, len(codes), 32_768))
-        return np.sum([np.bincount(codes[p], weights[p], len(classes)) for p in parts], axis=0)
+        totals = np.zeros(len(classes))
+        for start in range(0, len(codes), 32_768):
+            part = slice(start, start + 32_768)
+            totals += np.bincount(codes[part], weights[part], len(classes))
+        return totals
 
     def given_rows(self, positions: Array) -> Array:
         """The user's row numbers for positions among the rows that remain."""

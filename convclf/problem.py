@@ -2,13 +2,13 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from . import display
 from .arrays import Array
+from .caching import cached_property
 from .certificate import Certificate, Iterate, assess
 from .conditions import CvxpyCode
 from .constraints import shrunk_terms
@@ -91,8 +91,10 @@ class Problem:
         self.statement = statement = state(
             self.data, self.loss, penalty, self.constraints, self.intercept, self.standardize
         )
-        coded = any(isinstance(c, CvxpyCode) and c.is_penalty for c in statement.conditions)
-        if isinstance(self.loss, HardMargin) and not (statement.terms.penalised.any() or coded):
+        coded = (isinstance(c, CvxpyCode) and c.is_penalty for c in statement.conditions)
+        if isinstance(self.loss, HardMargin) and not (
+            statement.terms.penalised.any() or any(coded)
+        ):
             raise ValueError(
                 "HardMargin alone scores every separating plane the same. Add a penalty: Ridge(1) "
                 "gives the plane with the widest margin."
@@ -128,9 +130,10 @@ class Problem:
     ) -> Solution:
         """A solution whose certificate is at most `tol`, or else an error that says why not."""
         from .solvers.dispatch import solve
-        from .solvers.row_generation import solve_by_rows
 
-        if is_distributed(self.data.values) and isinstance(self.loss, HardMargin):
+        if isinstance(self.loss, HardMargin) and is_distributed(self.data.values):
+            from .solvers.row_generation import solve_by_rows
+
             return solve_by_rows(self, solver, tol, max_iter)[1]
         return solve(self, solver, tol, max_iter)
 

@@ -148,12 +148,20 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     return ranks.take(codes), classes
 
 
+def _other_label(labels: Array) -> Any:
+    """The one number beside the first label's, or that if it is alone; None if there are more."""
+    differs = labels != labels[0]
+    other = labels[differs.argmax()]
+    return other if np.count_nonzero(labels == other) >= np.count_nonzero(differs) else None
+
+
 def _without_hashing(labels: Array) -> tuple[Array, Array] | None:
     """(codes, classes) of any two numbers, or of whole numbers that lie close together."""
+    first, other = labels[0], _other_label(labels)
+    if other is not None and other != first:
+        low, high = min(first, other), max(first, other)
+        return (labels == high).astype(np.int16), np.array([low, high])
     low, high = labels.min(), labels.max()
-    is_high = labels == high
-    if np.count_nonzero(is_high) + np.count_nonzero(labels == low) == len(labels):
-        return is_high.astype(np.int16), np.array([low, high])
     if labels.dtype.kind not in "iu" or not 0 <= int(low) < int(high) < MOST_CLASSES:
         return None
     codes, is_present = labels.astype(np.int16), np.zeros(int(high) + 1, dtype=bool)
@@ -211,5 +219,5 @@ def has_two_classes(y: Any, sample_weight: Any = None) -> bool:
     if sample_weight is not None and np.asarray(sample_weight).shape == labels.shape:
         labels = labels[np.asarray(sample_weight) != 0]
     if labels.dtype.kind in "biuf" and len(labels):  # much quicker than hashing
-        return bool(((labels == labels.min()) | (labels == labels.max())).all())
+        return _other_label(labels) is not None
     return len(pd.unique(labels)) <= 2

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
+from .arrays import Array, any_of, positions_of
 from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
 from .design import Design, Scaling, independent_columns
@@ -37,12 +37,15 @@ class ScaledProblem:
         return self.risk.loss
 
     def penalty(self, params: Array) -> float:
-        coded = (c.value(params) for c in self.conditions if isinstance(c, CvxpyCode))
-        return self.terms.value(params) + sum(coded)
+        total = self.terms.value(params)
+        for condition in self.conditions:
+            if isinstance(condition, CvxpyCode):
+                total += condition.value(params)
+        return total
 
     def magnitude(self, objective: float) -> float:
         """What errors in the objective are measured against."""
-        return max(abs(objective), self.loss.negligible)
+        return max(abs(objective), self.risk.loss.negligible)
 
     def has_run_away(self, objective: float) -> bool:
         """Whether the objective is so low that it has no floor, as only a discriminant's can be."""
@@ -65,7 +68,7 @@ class ScaledProblem:
 
 def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
     data = statement.data
-    scaling, aliased = _choose_scaling(statement)
+    design, scaling, aliased = _choose_design(statement)
     target, offset = data.response.target, data.offset
     origin: Any = 0.0
     unit = 1.0
@@ -77,8 +80,11 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         unit = _response_unit(statement, *in_brief(data.shares, target))
         target /= unit
     coordinates = Coordinates(statement, scaling, aliased, origin, unit)
+    risk = _build_risk(coordinates, design, target, offset)
 
     def restate(terms: Terms) -> Terms:
+        if not terms.powers and terms.is_smooth:
+            return Terms(risk.size)
         return terms.take(coordinates.source).stretched(coordinates.factors) * unit**-2
 
     conditions: list[Condition] = []
@@ -91,7 +97,6 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         else:
             conditions.append(condition.composed(coordinates.matrix))
     terms = restate(statement.terms)
-    risk = _build_risk(coordinates, target, offset)
     start = np.zeros(risk.size)
     if risk.n_cuts or (scaling.ones and risk.n_scores == 1):
         shares, target, offset = in_brief(data.shares, target, offset)
@@ -120,17 +125,19 @@ def _response_unit(statement: Statement, shares: Array, centred: Array) -> float
     return float(np.sqrt(np.mean(spreads**2))) or 1.0
 
 
-def _build_risk(coordinates: Coordinates, target: Array, offset: Array | None) -> Risk:
+def _build_risk(
+    coordinates: Coordinates, design: Design, target: Array, offset: Array | None
+) -> Risk:
     statement, scaling = coordinates.statement, coordinates.scaling
     data, loss, n_scores = statement.data, statement.loss, len(coordinates.score_columns)
-    parts = Design(data.values, scaling), loss, target, data.shares, offset, n_scores
+    parts = design, loss, target, data.shares, offset, n_scores
     if isinstance(loss, Ordinal):
         return OrdinalRisk(*parts, statement.n_cuts)
     if isinstance(loss, Discriminant):
-        return DiscriminantRisk(*parts, inflation=1 / (1 - n_scores / data.weights.sum()))
+        return DiscriminantRisk(*parts, inflation=1 / (1 - n_scores / data.count))
     if len(statement.coef_shape) == 1:
         plain = ScalarRisk(*parts)
-        return FirthRisk.around(plain, data.weights.sum()) if statement.firth else plain
+        return FirthRisk.around(plain, data.count) if statement.firth else plain
     if isinstance(loss, Multinomial) and statement.reference is None:
         free = ~np.logical_or(*_held_columns(statement))[scaling.kept]
         return VectorRisk(*parts, centred=np.concatenate([np.ones(int(scaling.ones)), free]))
@@ -145,32 +152,37 @@ def _held_columns(statement: Statement) -> tuple[Any, Any]:
         restricted |= np.isfinite(terms.bounds).any(axis=0)
     for condition in statement.conditions:
         (shrunk if isinstance(condition, BudgetLimit) else restricted)[condition.touched] = True
-    n_columns = statement.coef_shape[0]
-    return shrunk.reshape(n_columns, -1).any(axis=1), restricted.reshape(n_columns, -1).any(axis=1)
+    if (width := statement.n_scores) == 1:
+        return shrunk, restricted
+    return shrunk.reshape(-1, width).any(axis=1), restricted.reshape(-1, width).any(axis=1)
 
 
-def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
-    """The scaling, and the columns that it leaves out because nothing else would settle them."""
+def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array]:
+    """X scaled, the scaling, and the columns left out because nothing else would settle them."""
     data, centred = statement.data, statement.intercept
+    ones = centred and not isinstance(statement.loss, (Ordinal, Discriminant))
     mean, deviation = data.moments
     center = mean if centred else np.zeros(len(mean))
     spread = deviation if centred else np.hypot(mean, deviation)
     empty = spread == 0
-    spread = np.where(empty, np.maximum(np.abs(mean), 1.0), spread)
+    if any_of(empty):
+        spread = np.where(empty, np.maximum(np.abs(mean), 1.0), spread)
     shrunk, restricted = _held_columns(statement)
-    if restricted.any() and all(isinstance(c, BudgetLimit) for c in statement.conditions):
+    if any_of(restricted) and all(isinstance(c, BudgetLimit) for c in statement.conditions):
         lower, upper = statement.terms.limits.reshape(2, len(mean), -1)
         restricted &= ~(empty & ((lower <= 0) & (upper >= 0)).all(axis=1))
     # Firth's determinant needs every column to be independent, whatever else holds it.
-    held = (shrunk | restricted) & (not statement.firth)
+    held = np.zeros(len(mean), dtype=bool) if statement.firth else shrunk | restricted
     dropped = empty & ~(restricted & held)
-    free = np.flatnonzero(~(held | empty))
+    free = positions_of(~(held | empty))
     mixing = None
     if len(free) > 1:
-        unit_columns = Scaling(False, free, center[free], spread[free])
+        unit_columns = Scaling(ones, free, center[free], spread[free])
         candidates = Design(data.values, unit_columns)
         rounding = storage_error(data.values, unit_columns)
         independent, mixing = independent_columns(candidates, data.shares, rounding, centred)
+        if mixing is None and np.count_nonzero(independent) == len(mean):
+            return candidates, unit_columns, free[:0]
         dropped[free[~independent]] = True
         free = free[independent]
         if (shrunk | restricted)[free].any():
@@ -180,10 +192,9 @@ def _choose_scaling(statement: Statement) -> tuple[Scaling, Array]:
             f"Firth() needs independent columns, and a penalty or constraint acts on the constant "
             f"or collinear {data.columns.describe(lost)}. Drop such columns, or leave out Firth()."
         )
-    kept = np.flatnonzero(~dropped)
-    ones = centred and not isinstance(statement.loss, Ordinal | Discriminant)
+    kept = positions_of(~dropped)
     if not (len(kept) or ones or statement.n_cuts):
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     mixed = None if mixing is None else ones + np.searchsorted(kept, free)
     scaling = Scaling(ones, kept, center[kept], spread[kept], mixed, mixing)
-    return scaling, np.flatnonzero(dropped & ~(shrunk & held))
+    return Design(data.values, scaling), scaling, positions_of(dropped & ~(shrunk & held))

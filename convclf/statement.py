@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Expression
+from .arrays import Array, Expression, all_of
 from .conditions import BudgetLimit, Condition, CvxpyCode, LinearRows
 from .constraints import Bounds, Budget, Linear, contradictions
 from .errors import InfeasibleError
@@ -36,7 +36,7 @@ class Statement:
 
     @property
     def n_scores(self) -> int:
-        return (*self.coef_shape, 1)[1]
+        return self.coef_shape[1] if len(self.coef_shape) > 1 else 1
 
     @property
     def is_convex(self) -> bool:
@@ -45,7 +45,7 @@ class Statement:
     @property
     def n_cuts(self) -> int:
         classes = self.data.response.classes
-        return len(classes) - 1 if classes is not None and isinstance(self.loss, Ordinal) else 0
+        return len(classes) - 1 if isinstance(self.loss, Ordinal) and classes is not None else 0
 
     @property
     def intercept_shape(self) -> tuple[int, ...]:
@@ -67,7 +67,8 @@ def state(
     shape, n_scores = (columns.count, *score_shape), score_shape[0] if score_shape else 1
     size = columns.count * n_scores
     units = data.moments.deviation if standardize else np.ones(columns.count)
-    if intercept:  # a constant column adds nothing, so its penalty may as well hold it at zero
+    # A constant column adds nothing, so its penalty may as well hold it at zero.
+    if intercept and not all_of(units):
         units = np.where(units > 0, units, 1.0)
 
     def on_coef(terms: Terms) -> Terms:

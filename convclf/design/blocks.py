@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Array, Matrix, scale_rows
+from ..arrays import Array, Matrix, all_of, scale_rows
+from ..caching import cached_property
 from ..jit import Kernel
 from ..namespaces import beside, namespace, to_host
 
 MANY_GRAMS = 6
+# Up to this width BLAS's symmetric update spends longer packing than multiplying. A general product
+# of no more than `SMALL_PRODUCT` multiplications is not packed, and is up to three times quicker.
+NARROW, SMALL_PRODUCT = 24, 1_000_000
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,11 @@ class Scaling:
             values = values[:, self.kept]
         if sparse.issparse(values):
             values = values.toarray()
-        result = np.empty((len(values), self.width), order="F")
-        result[:, : self.ones] = 1.0
-        body = result[:, self.ones :]
-        np.subtract(values, self.center, out=body)
-        body /= self.scale
+        by_column = np.empty((self.width, len(values)))
+        by_column[: self.ones] = 1.0
+        body, result = by_column[self.ones :], by_column.T
+        np.subtract(values.T, self.center[:, None], out=body)
+        body /= self.scale[:, None]
         if self.mixing is not None:
             result[:, self.mixed] = result[:, self.mixed] @ self.mixing
         return result
@@ -79,8 +83,8 @@ class Block:
         self.values = values
 
     def dot(self, coef: Array) -> Array:
-        # With few columns of `coef`, BLAS is up to three times quicker this way round.
-        return (coef.T @ self.values.T).T
+        # With few columns of `coef`, BLAS is up to three times quicker the second way round.
+        return self.values @ coef if coef.ndim == 1 else (coef.T @ self.values.T).T
 
     def transpose_dot(self, residuals: Array) -> Array:
         return (residuals.T @ self.values).T
@@ -110,10 +114,22 @@ class Block:
         return grams
 
     def _one_gram(self, weights: Array) -> Array:
-        if weights[0] == weights[-1] and (weights == weights[0]).all():
-            return weights[0] * (self.values.T @ self.values)
-        rooted = np.einsum("ij,i->ij", self.values, np.sqrt(weights))  # quicker than broadcasting
-        return rooted.T @ rooted  # one operand twice selects BLAS's symmetric update
+        values, first = self.values, weights[0]
+        if first == weights[-1] and all_of(weights == first):
+            return first * self._unweighted_gram
+        if 0 < values.shape[1] <= NARROW:
+            height = SMALL_PRODUCT // values.shape[1] ** 2
+            gram = (values[:height].T * weights[:height]) @ values[:height]
+            for start in range(height, len(values), height):
+                rows = slice(start, start + height)
+                gram += (values[rows].T * weights[rows]) @ values[rows]
+            return gram
+        rooted = values.T * np.sqrt(weights)
+        return rooted @ rooted.T  # one operand twice selects BLAS's symmetric update
+
+    @cached_property
+    def _unweighted_gram(self) -> Array:
+        return self.values.T @ self.values
 
     def squares(self, weights: Array) -> Array:
         """The Gram matrix's diagonal, for one column of weights or several."""

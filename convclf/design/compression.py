@@ -59,4 +59,4 @@ def compress(design: Design, shares: Array, response: Array) -> Compressed:
 def storage_error(values: Matrix, scaling: Scaling) -> Array:
     """The absolute error of each unit column, from the rounding of X as it was stored."""
     stored = values.dtype if values.dtype.kind == "f" else np.float64
-    return np.finfo(stored).eps * (1 + np.abs(scaling.center) / scaling.scale)
+    return float(np.finfo(stored).eps) * (1.0 + abs(scaling.center) / scaling.scale)

@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, Expression, Matrix
+from ..caching import cached_property
 from ..threads import map_shares
 from .blocks import Block, ScaledBlock, Scaling, SparseBlock
 from .remote import add_lists
@@ -69,7 +70,7 @@ class Design:
             return Block(self.scaling.apply(raw.values))
         return ScaledBlock(raw, self.scaling)
 
-    def _slices(self, width: int) -> list[slice]:
+    def _count_blocks(self, width: int) -> int:
         n_rows, n_columns = self.shape
         # A wide pass returns a width-square matrix, which only a tall enough block repays.
         fewest = max(FEWEST_ROWS, min(8 * width, n_rows // 16, MOST_TEMPORARIES // width))
@@ -77,12 +78,15 @@ class Design:
         # Each block returns a column's worth of results, which must not outweigh its own rows.
         entries = max(BLOCK_ENTRIES, 16 * n_columns)
         count = -(-n_rows // min(max(entries // width, fewest), 32_768))
-        count += count % 2 if count > 1 else 0
+        return count + count % 2 if count > 1 else count
+
+    def _slices(self, width: int) -> list[slice]:
+        n_rows, count = self.shape[0], self._count_blocks(width)
         return [slice(k * n_rows // count, (k + 1) * n_rows // count) for k in range(count)]
 
     @cached_property
     def _only_block(self) -> Block | None:
-        return self.block() if len(self._slices(1)) == 1 else None
+        return self.block() if self._count_blocks(1) == 1 else None
 
     def reduce(
         self,

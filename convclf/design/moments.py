@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, all_of, positions_of
 from ..columns import Columns
 from .blocks import Block, Scaling
 from .design import Design
@@ -55,7 +55,7 @@ def column_moments(
         _check_range(values, columns, square, row_numbers)
     variance = square - mean**2
     # Far from the origin that subtraction leaves too few digits, so those are centred first.
-    far = np.flatnonzero(variance < 1e-3 * square)
+    far = positions_of(variance < 1e-3 * square)
     if len(far):
         centred = Design(values, Scaling(False, far, mean[far], np.abs(mean[far]) / 64))
         shift, spread = _mean_and_square(centred, shares)
@@ -90,7 +90,7 @@ def without_rounding(variances: Array, means: Array) -> Array:
 
 
 def is_in_range(squares: Array) -> bool:
-    return bool(squares.max() < 1e200 and squares.min() > 1e-200)
+    return all_of((squares < 1e200) & (squares > 1e-200))
 
 
 def _check_range(values: Matrix, columns: Columns, square: Array, rows: Array | None) -> None:

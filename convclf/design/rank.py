@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from ..arrays import Array, add_diagonal, cholesky, smallest_eigenvalue
+from ..arrays import Array, add_diagonal, cholesky, largest_size, smallest_eigenvalue
 from .blocks import Block
-from .design import Design
+from .design import COPIED_ENTRIES, Design
 from .remote import Remote
 
 MOST_FREE_COLUMNS = 5000
@@ -28,9 +28,11 @@ class Basis(NamedTuple):
 
 
 def independent_columns(design: Design, shares: Array, rounding: Array, centred: bool) -> Basis:
-    """`design` has unit columns, each stored with the absolute error `rounding`."""
-    n_rows, n_columns = design.shape
-    if min(design.shape) > MOST_FREE_COLUMNS:
+    """`design` has unit columns, each stored with the absolute error `rounding`. A column of ones
+    may come before them, and is passed over, so that a fit can go on to use the same design."""
+    n_rows, n_columns = design.shape[0], len(rounding)
+    ones = design.shape[1] - n_columns
+    if min(n_rows, n_columns) > MOST_FREE_COLUMNS:
         raise ValueError(
             f"{n_columns:,} columns have no penalty, and the limit is {MOST_FREE_COLUMNS:,}, "
             "because checking that such a fit exists takes a dense square matrix of that size. "
@@ -38,19 +40,21 @@ def independent_columns(design: Design, shares: Array, rounding: Array, centred:
         )
     everything = Basis(np.ones(n_columns, dtype=bool), None)
     if n_columns > n_rows:
-        return _admit_in_order(_weighted_chunks(design, shares), n_rows, n_rows - centred, rounding)
-    safe = max(WELL_CONDITIONED, float(10 * rounding.max()) ** 2)
+        chunks = _weighted_chunks(design, shares, ones)
+        return _admit_in_order(chunks, n_rows, n_rows - centred, rounding)
+    safe = max(WELL_CONDITIONED, (10 * largest_size(rounding)) ** 2)
     stride = n_rows // (8 * n_columns + 500)
-    if stride >= 4:
+    # A small design keeps its Gram matrix, which is also a likelihood's first Hessian.
+    if stride >= (4 if design.entries > COPIED_ENTRIES else 16):
         # The other rows can only add to the Gram matrix.
         near, own = design, shares
         if isinstance(shares, Remote):
             near, own = design.sampled(shares), shares.sampled()
         sample = np.arange(0, len(own), max(1, len(own) * stride // n_rows))
-        sample_gram = near.rows(sample).gram(own[sample])
+        sample_gram = near.rows(sample).gram(own[sample])[ones:, ones:]
         if smallest_eigenvalue(sample_gram) > safe * max(1.0, 100 / stride):
             return everything
-    gram = design.gram(shares)
+    gram = design.gram(shares)[ones:, ones:]
     if smallest_eigenvalue(gram) > safe:
         return everything
     root = _precise_root(design, shares, gram)
@@ -58,8 +62,8 @@ def independent_columns(design: Design, shares: Array, rounding: Array, centred:
     return _admit_in_order(chunks, n_columns, n_columns, rounding)
 
 
-def _weighted_chunks(design: Design, shares: Array) -> Iterator[Array]:
-    for start in range(0, design.shape[1], CHUNK):
+def _weighted_chunks(design: Design, shares: Array, first: int) -> Iterator[Array]:
+    for start in range(first, design.shape[1], CHUNK):
         index = np.arange(start, min(start + CHUNK, design.shape[1]))
         yield design.columns(index).toarray() * np.sqrt(shares)[:, None]
 
@@ -67,7 +71,8 @@ def _weighted_chunks(design: Design, shares: Array) -> Iterator[Array]:
 def _precise_root(design: Design, shares: Array, gram: Array) -> Array:
     """R with R'R = gram, as precise as a QR factorisation's: Cholesky QR, shifted and repeated."""
     rough = cholesky(add_diagonal(gram, 1e-11 * len(gram)))
-    inverse = solve_triangular(rough, np.eye(len(gram)))
+    inverse = np.zeros((design.shape[1], len(gram)))
+    inverse[-len(gram) :] = solve_triangular(rough, np.eye(len(gram)))
 
     def work(block: Block, part: Array) -> tuple[Array]:
         return (Block(block.dot(inverse)).gram(part),)

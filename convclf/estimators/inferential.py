@@ -62,10 +62,11 @@ class InferentialModel(LinearModel):
         """
         check_kind(self.cov, cluster)
         inputs = self._gather(X, y, sample_weight, offset, trials=trials, cluster=cluster)
-        problem = self.problem(inputs)
-        clusters = None if cluster is None else Clusters.read(problem.data, cluster, self.cov)
-        solution, limit = self._solve(problem)
-        return self._keep(problem, solution, clusters, limit, inputs.counting)
+        with serial_blas():  # once, and not for each stage
+            problem = self.problem(inputs)
+            clusters = None if cluster is None else Clusters.read(problem.data, cluster, self.cov)
+            solution, limit = self._solve(problem)
+            return self._keep(problem, solution, clusters, limit, inputs.counting)
 
     def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
         return problem.solve(self.solver), None

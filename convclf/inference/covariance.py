@@ -7,7 +7,6 @@ between right and wrong for a timestamp or a nearly collinear column.
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 from scipy.linalg import lapack
 
 from ..arrays import Array, cholesky
+from ..caching import cached_property
 from ..columns import listing
 from ..design import Block
 from ..design.remote import is_distributed, refuse_on_dask
@@ -159,7 +159,7 @@ def residual_df(risk: RowRisk, count: float, rank: int) -> float:
 def estimate_covariance(
     problem: Problem, params: Array, kind: str, clusters: Clusters | None, limit: Limit | None
 ) -> Covariance:
-    risk, count = plain_risk(problem, limit), float(problem.data.weights.sum())
+    risk, count = plain_risk(problem, limit), problem.data.count
     hessian, is_linear = risk.hessian(params), risk.loss.quadratic
     if limit is None:
         whitener = inverse_root(hessian)

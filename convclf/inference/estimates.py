@@ -7,13 +7,13 @@ Coefficients are one flat vector here: the intercepts, and then `coef.ravel()`.
 import math
 import textwrap
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, any_of
+from ..caching import cached_property
 from ..columns import Columns
 from ..design import Block
 from ..losses import Loss
@@ -239,7 +239,7 @@ def by_outcome(name: str, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
 def _restriction(problem: Problem) -> tuple[str | None, str | None]:
     """What shrank or held the coefficients, and why that leaves them no standard errors."""
     statement = problem.statement
-    is_shrunk = statement.terms.penalised.any() or (
+    is_shrunk = any_of(statement.terms.penalised) or (
         statement.conditions and not problem.constraints
     )
     if not (is_shrunk or problem.constraints):

@@ -30,7 +30,7 @@ class Goodness:
 
     @classmethod
     def measure(cls, problem: Problem, risk: RowRisk, params: Array) -> "Goodness":
-        data, count = problem.data, float(problem.data.weights.sum())
+        data, count = problem.data, problem.data.count
         has_classes = data.response.codes is not None
         fingerprint = special.entr(data.class_weights / count).sum() if has_classes else 0.0
         if risk.loss.quadratic:

@@ -41,7 +41,7 @@ class BinaryLikelihood(BinaryLoss):
         raise NotImplementedError
 
     def null_scores(self, target: Array, shares: Array) -> Array:
-        return self.quantile(np.clip((1 + shares @ target) / 2, 1e-15, 1 - 1e-15))
+        return self.quantile(min(max((1 + shares @ target) / 2, 1e-15), 1 - 1e-15))
 
 
 @dataclass(repr=False)
@@ -56,9 +56,9 @@ class Logistic(BinaryLikelihood):
         wrongness = against * scores
         # Past the cap exp would overflow, and the loss equals its argument to rounding.
         odds = xp.exp(at_most(wrongness, 300.0))
-        right = 1.0 / (1.0 + odds)
-        wrong = odds * right
-        return Derivatives(xp.maximum(xp.log1p(odds), wrongness), against * wrong, wrong * right)
+        total = odds + 1.0
+        wrong = odds / total
+        return Derivatives(xp.maximum(xp.log1p(odds), wrongness), against * wrong, wrong / total)
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

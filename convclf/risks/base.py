@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from ..arrays import Array, submatrix
+from ..arrays import Array, positions_of, submatrix
+from ..caching import cached_property
 from ..design import Design
 from ..design.remote import Part, Remote, piece
 
@@ -77,9 +77,11 @@ class Risk:
         """One pass over the rows. The Hessian may be present even if it was not asked for."""
         point = self._latest
         is_current = point is not None and point.params.tobytes() == params.tobytes()
+        if point is not None and is_current and (point.hessian is not None or not hessian):
+            return point
         is_known = self.loss.quadratic and (self.n_scores > 1 or self._gram is not None)
         by_pass = hessian and not is_known
-        if point is None or not is_current or (by_pass and point.hessian is None):
+        if point is None or not is_current or by_pass:
             by_pass = by_pass or (not is_known and self.size <= self.design.free_hessian)
             point = self._evaluate(params.copy(), by_pass)
             if by_pass and self.loss.quadratic:
@@ -107,7 +109,8 @@ class Risk:
 
     def columns_of(self, mask: Array) -> Array:
         """The design's columns that hold any of the parameters in `mask`."""
-        return np.flatnonzero(mask[self.n_cuts :].reshape(-1, self.n_scores).any(axis=1))
+        own, width = mask[self.n_cuts :], self.n_scores
+        return positions_of(own if width == 1 else own.reshape(-1, width).any(axis=1))
 
     def positions(self, columns: Array) -> Array:
         """The parameters of the risk that `on_columns(columns)` returns."""

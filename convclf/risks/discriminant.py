@@ -1,11 +1,11 @@
 """The discriminant quadratic, which needs only the class means and the pooled covariance."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array
+from ..caching import cached_property
 from ..design import Block
 from ..design.remote import in_brief, is_remote
 from ..namespaces import indicators

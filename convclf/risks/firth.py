@@ -1,13 +1,13 @@
 """A binary likelihood less log det(information) / (2 N)."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import Array, smallest_eigenvalue
+from ..caching import cached_property
 from ..design import Block
 from ..losses import Logistic
 from .base import HessianProduct, Point, Risk

@@ -42,10 +42,7 @@ class RowRisk(Risk):
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         def work(block: Block, target: Array, shares: Array, offset: Any) -> Sequence[Any]:
             local = self._differentiate(block, params, target, offset)
-            sums = [
-                to_host(shares @ local.value).sum(),
-                self._gradient(block, local, target, shares),
-            ]
+            sums = [to_host(shares @ local.value), self._gradient(block, local, target, shares)]
             return [*sums, self._hessian(block, local, target, shares)] if hessian else sums
 
         width = self.n_scores
@@ -54,6 +51,7 @@ class RowRisk(Risk):
             width = 2 * n_pairs - 2 + (1 if self.design.is_sparse else self.design.shape[1])
         by_row = self.target, self.shares, self.offset
         value, gradient, *rest = self.design.reduce(work, *by_row, width=width, portable=True)
+        value = value.sum() if value.ndim else value[()]
         return Point(params, value, gradient, self._assemble(rest[0]) if hessian else None)
 
     def hessian_product(self, params: Array) -> HessianProduct:

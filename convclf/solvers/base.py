@@ -4,9 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from ..arrays import Array
+from ..arrays import Array, any_of, largest_size
 from ..certificate import Iterate
 from ..conditions import BudgetLimit, CvxpyCode
 from ..scaled import ScaledProblem
@@ -62,11 +60,12 @@ def needs_no_conditions(problem: ScaledProblem) -> str | None:
 
 
 def needs_smooth_terms(problem: ScaledProblem) -> str | None:
-    if problem.terms.group is not None or problem.terms.kinked.any():
+    if problem.terms.group is not None or (problem.terms.powers and any_of(problem.terms.kinked)):
         return "the penalty has no second derivative at zero"
     return None if problem.terms.bounds is None else "it takes no Bounds"
 
 
 def first_length(params: Array, step: Array) -> float:
     """Where a line search starts. If every probability has saturated, the step is absurdly long."""
-    return min(1.0, 30 * (1 + np.abs(params).max()) / (np.abs(step).max() + 1e-300))
+    size = largest_size(step)
+    return min(1.0, 30 * (1 + largest_size(params)) / size) if size > 30 else 1.0

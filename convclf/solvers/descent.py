@@ -4,11 +4,12 @@ The methods differ only in how they minimise the model. Its curvature comes from
 data the loop starts from a fit to a sample of the rows.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, all_of, any_of
 from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from .base import Progress
@@ -43,7 +44,7 @@ def descend(
         precision = precision_for(problem, progress.tolerance, dense)
     if start is None and dense and problem.risk.sample is not None:
         start = fit_sample(problem, None, minimise_model)
-    hessians = choose_hessians(problem, precision, dense)
+    hessians, terms = choose_hessians(problem, precision, dense), problem.terms
     point = hessians.begin(problem.start if start is None else start)
     objective, previous, n_hessians = point.value + problem.penalty(point.params), np.inf, 1
 
@@ -52,12 +53,13 @@ def descend(
         goal = minimise_model(problem, point, curvature, hessians.accuracy(previous))
         step = goal - point.params
         # Among collinear columns rounding can make this negative while much is still to gain.
-        measure = abs(step @ (curvature @ step + problem.terms.l2 * step)) / magnitude
-        same_zeros = problem.terms.is_smooth or ((goal == 0) == (point.params == 0)).all()
+        bend = curvature @ step + terms.l2 * step if terms.powers else curvature @ step
+        measure = abs(step.dot(bend)) / magnitude
+        same_zeros = terms.is_smooth or all_of((goal == 0) == (point.params == 0))
         is_rounding = hessians.is_exact and previous / 2 < measure < 1e-11
         if (hessians.is_precise(measure, point, magnitude) and same_zeros) or is_rounding:
             break
-        if progress.exhausted or not np.isfinite(measure) or problem.has_run_away(objective):
+        if progress.exhausted or not math.isfinite(measure) or problem.has_run_away(objective):
             break
         if iteration == 0 and start is None and _resembles_lda(problem):
             goal = point.params + step / (1 - min(measure * magnitude, 0.75))
@@ -107,8 +109,8 @@ def _search(
         tries=40 if hessians.is_exact else 1,
         is_quadratic=problem.loss.quadratic,
     )
-    if found is None:
-        return None
+    if found is None or (wants_hessian and found[0].hessian is not None):
+        return found
     # A step that had to be cut shows how quickly a formed Hessian changes.
-    was_cut = isinstance(hessians.curvature, np.ndarray) and (found[0].params != goal).any()
+    was_cut = isinstance(hessians.curvature, np.ndarray) and any_of(found[0].params != goal)
     return risk.evaluate(found[0].params, hessian=wants_hessian or was_cut), found[1]

@@ -70,7 +70,7 @@ def adapt(solver: Solver, problem: ScaledProblem) -> Solver:
 def _candidates(problem: ScaledProblem, choice: str | Solver) -> Iterator[Solver]:
     refusals, accepted = [], False
     first = favourite(problem)
-    ranked = sorted(PREFERRED, key=lambda solver: type(solver) is not first)
+    ranked = sorted(PREFERRED, key=lambda solver: type(solver) is not first) if first else PREFERRED
     for solver in ranked if choice == "auto" else [find_solver(choice)]:
         solver = adapt(solver, problem)
         if accepted and "cvxpy:" in solver.name and problem.risk.design.entries > LARGEST_RETRY:

@@ -1,12 +1,13 @@
 """Whether a problem has an optimum at all, and the error that explains it when it has none."""
 
+import math
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..arrays import Array, smallest_eigenvalue
+from ..arrays import Array, any_of, smallest_eigenvalue
+from ..caching import cached_property
 from ..columns import counted, listing
 from ..conditions import CvxpyCode
 from ..conic import run_back_end, solve_precisely
@@ -39,7 +40,7 @@ class Existence:
     def __init__(self, problem: "Problem") -> None:
         self.problem, self.scaled = problem, problem.scaled
         self._free = free_parameters(self.scaled)
-        if self._may_separate and (count := self._free.sum()) > LARGEST_SYSTEM:
+        if self._may_separate and (count := np.count_nonzero(self._free)) > LARGEST_SYSTEM:
             raise ValueError(
                 f"{count:,} coefficients have no penalty, and the limit is {LARGEST_SYSTEM:,}, "
                 "because checking that such a fit exists takes a dense square matrix of that "
@@ -71,27 +72,23 @@ class Existence:
         """Every class has rows, so the intercepts alone cannot run away."""
         if not self.scaled.loss.is_likelihood or self.problem.statement.firth:
             return False
-        return bool((self._free & (self.problem.coordinates.source >= 0)).any())
+        return any_of(self._free[self.problem.coordinates.n_intercepts :])
 
     def _overlap_is_proved(self, params: Array, residual: Array) -> bool:
         """Along a separating direction d every margin m_i is at least 0, and each row's curvature
         is at most k times its slope, so d'Hd <= k max(m) |gradient'd|. That bounds the Hessian's
         smallest eigenvalue by the residual. A fit that breaks the bound has no such direction.
         """
-        risk, free = self.scaled.risk, self._free
+        risk, free, own = self.scaled.risk, self._free, residual[self._free]
         # A column's weighted mean square is 1, which limits how long any one row can be.
-        reach = risk.loss.curvature_to_slope * np.sqrt(2 * (1 + free.sum()) / risk.shares.min())
+        reach = risk.loss.curvature_to_slope * math.sqrt(2 * (1 + len(own)) / risk.shares.min())
         if risk.n_cuts > 1:
             reach *= 1 + 1 / np.abs(np.diff(params[: risk.n_cuts])).min()
-        limit = reach * (np.linalg.norm(residual[free]) + 1e-14)
+        limit = reach * (math.sqrt(own.dot(own)) + 1e-14)
         for floor in risk.hessian_floors(params, free):
             if (smallest := smallest_eigenvalue(floor)) > limit:
                 return True
-            measured = (
-                residual[free] @ np.linalg.solve(floor, residual[free])
-                if smallest > 1e-11
-                else np.inf
-            )
+            measured = own @ np.linalg.solve(floor, own) if smallest > 1e-11 else np.inf
             if reach**2 * (measured + 1e-17) < smallest:  # the same bound, in the Hessian's metric
                 return True
             if len(floor) < 100:  # the exact check is now cheaper than another Hessian

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal
+from ..arrays import Array, add_diagonal, any_of
 from ..certificate import DIAGONAL_ALLOWANCE, diagonal_decrease
 from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
@@ -58,7 +58,8 @@ class FreshHessians:
         return True
 
     def move(self, earlier: Point, later: Point) -> None:
-        self.curvature = self.problem.risk.hessian(later.params)
+        known = later.hessian
+        self.curvature = self.problem.risk.hessian(later.params) if known is None else known
 
 
 class KeptHessians(FreshHessians):
@@ -72,7 +73,7 @@ class KeptHessians(FreshHessians):
         # A new Hessian is followed by a few steps of its own.
         self.patience = 1.5 * hessian_price(problem.risk, every_step_factorises=True) + 4
         # An unpenalised fit needs its last Hessian for standard errors.
-        self.ends_on_hessian = not problem.terms.penalised.any()
+        self.ends_on_hessian = not any_of(problem.terms.penalised)
 
     def begin(self, params: Array) -> Point:
         point = self.problem.risk.evaluate(params, hessian=self.problem.risk.sample is None)

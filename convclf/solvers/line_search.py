@@ -23,14 +23,14 @@ def backtrack(
 
     The whole step is tried as `goal` itself, so that `evaluate` can tell it from a shorter one.
     """
-    step = goal - point.params
-    slope = min(point.gradient @ step + penalty(goal) - (objective - point.value), 0.0)
+    step, at_goal = goal - point.params, penalty(goal)
+    slope = min(point.gradient.dot(step) + at_goal - (objective - point.value), 0.0)
     rounding = 1e-13 * (abs(point.value) + abs(objective))
     length = 1.0 if is_quadratic else first_length(point.params, step)
     for _ in range(tries):
         params = goal if length == 1 else point.params + length * step
         trial = evaluate(params)
-        value = trial.value + penalty(params)
+        value = trial.value + (at_goal if params is goal else penalty(params))
         if value <= objective + 1e-4 * length * slope + rounding:
             return trial, value
         # Where a parabola is least. Along a likelihood's straight tail that is too short.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal, solve_semidefinite
+from ..arrays import Array, add_diagonal, any_of, solve_semidefinite
 from ..certificate import Iterate, assess
 from ..risks import Curvature, Point, Risk, RowRisk, VectorRisk
 from ..scaled import ScaledProblem
@@ -42,7 +42,7 @@ class Newton(Solver):
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         risk, (n_rows, n_columns) = problem.risk, problem.risk.design.shape
         is_wide = n_columns > max(2 * n_rows, 200)
-        dense = risk.size <= (1000 if problem.terms.penalised.any() else 3000) and not is_wide
+        dense = risk.size <= (1000 if any_of(problem.terms.penalised) else 3000) and not is_wide
         is_ridge = set(problem.terms.powers) == {2.0} and isinstance(risk, RowRisk)
         # Factorising the rows' kernel must cost less than the passes that it may save.
         by_rows = start is None and is_wide and is_ridge and n_rows**3 < 100 * risk.pass_cost
@@ -97,8 +97,10 @@ def _minimise_model(
 ) -> Array:
     terms, params = problem.terms, point.params
     if isinstance(curvature, np.ndarray) and not terms.other_powers:
-        matrix = add_diagonal(curvature, terms.l2) if terms.powers else curvature
-        return params - solve_semidefinite(matrix, point.gradient + terms.l2 * params)
+        gradient = point.gradient
+        if terms.powers:
+            curvature, gradient = add_diagonal(curvature, terms.l2), gradient + terms.l2 * params
+        return params - solve_semidefinite(curvature, gradient)
     return params + newton_step(curvature, terms, params, point.gradient, accuracy)[0]
 
 

@@ -41,6 +41,9 @@ def package(
     if is_bridge and hasattr(problem.penalty, "lam"):
         spent = powers[0] * statement.terms.value(coef.ravel()) / problem.penalty.lam  # type: ignore[union-attr]
     status = "optimal" if statement.is_convex else "local"
+    history = progress.history
+    if statement.firth or coordinates.unit != 1:
+        history = [Step(seconds, restate(value)) for seconds, value in history]
     return Solution(
         coef=coef,
         intercept=intercept,
@@ -55,7 +58,7 @@ def package(
         equivalent_budget=spent,
         duals=None if duals is None else problem.data.on_given_rows(duals),
         multipliers=multipliers,
-        history=tuple(Step(seconds, restate(value)) for seconds, value in progress.history),
+        history=tuple(history),
         params=params.copy(),
     )
 
