@@ -211,3 +211,31 @@ def test_kernel_by_blocks_of_columns():
     design = Design(X, Scaling(True, kept, X.mean(axis=0)[kept], X.std(axis=0)[kept]))
     weights, Z = np.r_[0, rng.random(len(kept))], design.toarray()
     assert design.kernel(weights) == pytest.approx((Z * weights) @ Z.T, abs=1e-7)
+
+
+@pytest.mark.parametrize("shape", [(60, 1200), (150, 90), (170, 200)])
+@pytest.mark.parametrize("penalty", [cc.Lasso(0.03), cc.ElasticNet(0.05, 0.5)], ids=["l1", "net"])
+@pytest.mark.parametrize("bounded", [False, True])
+def test_interior_takes_a_lasso_and_bounds_at_any_shape(shape, penalty, bounded):
+    X, y = sparse_rows(1, *shape)
+    # The lower bound sits on the lasso's kink, so that two rows hold one coefficient.
+    constraints = [cc.Bounds(0, 0.8)] if bounded else []
+    problem = cc.Problem(X, y, Hinge(), penalty, constraints, standardize=True)
+    found, expected = problem.solve("interior"), problem.solve("cvxpy", tol=1e-6)
+    assert found.objective == pytest.approx(expected.objective, rel=1e-6)
+    assert found.n_iter < 35
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_tall_hard_margin_under_a_lasso_restarts_from_negative_coefficients(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.standard_normal((500, 3))
+    problem = cc.Problem(X, X @ [1, 2, 3] < 0, HardMargin(), cc.Lasso(0.1))
+    expected = problem.solve("cvxpy", tol=1e-6).objective
+    assert problem.solve("interior").objective == pytest.approx(expected, rel=1e-6)
+
+
+def test_a_thin_hard_margin_under_a_lasso():
+    x = np.r_[np.linspace(-1, -2e-7, 100), np.linspace(2e-7, 1, 100)]
+    found = cc.Problem(x[:, None], x > 0, HardMargin(), cc.Lasso(0.02)).solve("interior")
+    assert found.coef[0] == pytest.approx(1 / 2e-7, rel=1e-7)

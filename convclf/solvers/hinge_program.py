@@ -12,15 +12,17 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import lapack
 
 from ..arrays import Array, add_diagonal, cholesky, solve_factored, typical_size
 from ..certificate import diagonal_decrease, margin_gap
 from ..design import Design
-from ..design.chosen_rows import signed_rows
+from ..design.chosen_rows import DenseRows, StackedRows, signed_rows
 
 MOST_STEPS = 150
 ACCURATE = 1e-11
 NEAR = 1e-2  # the relative gap from which the rows on the margin are worth guessing
+CORRECTORS, DEAR_SIDE = 2, 150  # past that size a factorisation costs many solves with it
 
 # From the change wanted in each row's score, and the dual residual, to the changes in x and duals.
 System = Callable[[Array, Array], tuple[Array, Array]]
@@ -50,11 +52,17 @@ class HingeProgram:
         self.soft = np.isfinite(self.caps)
         self.prices = np.where(self.soft, self.caps, 0.0)
 
+    def margins(self, params: Array) -> Array:
+        return self.rows.dot(params)
+
+    def pull(self, duals: Array) -> Array:
+        return self.rows.transpose_dot(duals)
+
     def measure(self, params: Array, duals: Array) -> tuple[float, Array, Array]:
         """The penalty, the rows' shortfalls, and the dual residual."""
         slope = self.ridge * params + self.linear
-        residual = slope - self.rows.transpose_dot(duals)
-        return params @ (slope + self.linear) / 2, self.goals - self.rows.dot(params), residual
+        residual = slope - self.pull(duals)
+        return params @ (slope + self.linear) / 2, self.goals - self.margins(params), residual
 
     def judge(
         self, params: Array, duals: Array, penalty: float, shortfall: Array, residual: Array
@@ -72,51 +80,77 @@ class HingeProgram:
 
         The state's rows are the multipliers, the room under their caps, and the slack of each.
         """
-        shortfall, soft = self.goals - self.rows.dot(params), self.soft
+        shortfall, soft = self.goals - self.margins(params), self.soft
         if soft[0]:
             typical, cushion = self.prices.sum() / np.count_nonzero(soft), 1.0
         else:
             # A hard margin's multipliers sum to about twice the objective, over about as many rows
             # as there are parameters. A wrong scale costs a step for each factor of 3.
-            objective = params @ (self.ridge * params + self.linear)
+            objective = params @ (self.ridge * params) + self.linear @ np.abs(params)
             typical = objective / len(params) or typical_size(self.ridge + self.linear)
             cushion = max(0.05, shortfall.max())
         weights = np.where(soft, self.caps / 2, typical)
+        scales = self._slack_scales(weights)
+        cushion = cushion * scales
         surplus = np.maximum(-shortfall, 0.0) + cushion
         excess = (surplus + shortfall) * soft
         duals = weights * np.where(soft, 2 * excess / (excess + surplus), cushion / surplus)
         room = np.where(soft, 2 * weights * surplus / (excess + surplus), weights)
-        return np.array([duals, room, surplus, excess]), weights
+        return np.array([duals, room, surplus, excess]), weights * scales
+
+    def _slack_scales(self, weights: Array) -> Array | float:
+        return 1.0
 
     def system(self, give: Array) -> System:
         """Newton's equations, in which a row's score may miss by `give` times its dual's move."""
-        stiffness, rows = 1 / give, self.rows
-        factor = cholesky(add_diagonal(rows.gram(stiffness), self.ridge))
-
-        def solve(demand: Array, residual: Array) -> tuple[Array, Array]:
-            move = solve_factored(factor, rows.transpose_dot(stiffness * demand) - residual)
-            return move, stiffness * (demand - rows.dot(move))
-
-        return solve
+        return by_columns(self.rows, give, self.ridge)
 
     @property
-    def most_on_margin(self) -> int:
-        """How many rows can be independent."""
+    def side(self) -> int:
+        """Of the matrix that each step factorises."""
         return len(self.ridge)
+
+    def is_worth_holding(self, index: Array) -> bool:
+        """Whether these rows may be the margin's, which they are not unless independent."""
+        return 0 < len(index) <= self.side
 
     def hold(
         self, index: Array, duals: Array, shortfall: Array, residual: Array
     ) -> tuple[Array, Array]:
         """The best move that puts the rows at `index` on the margin, and their duals' change."""
-        rows = self.rows.take(index)
-        left, values, right = np.linalg.svd(rows, full_matrices=len(rows) < len(residual))
-        rank = np.count_nonzero(values > 1e-11 * values[0])
-        inverse, null = (right[:rank].T / values[:rank]) @ left[:, :rank].T, right[rank:]
-        move = inverse @ shortfall
-        if len(null):
-            pull = null @ (residual + self.ridge * move)
-            move -= np.linalg.lstsq((null * self.ridge) @ null.T, pull)[0] @ null
-        return move, (residual + self.ridge * move) @ inverse
+        return put_on_margin(self.rows.take(index), self.ridge, shortfall, residual)
+
+    def hold_cost(self, index: Array) -> float:
+        return len(index) * len(self.ridge) ** 2
+
+
+def by_columns(rows: DenseRows | StackedRows, give: Array, ridge: Array) -> System:
+    stiffness = 1 / give
+    factor = cholesky(add_diagonal(rows.gram(stiffness), ridge))
+
+    def solve(demand: Array, residual: Array) -> tuple[Array, Array]:
+        move = solve_factored(factor, rows.transpose_dot(stiffness * demand) - residual)
+        return move, stiffness * (demand - rows.dot(move))
+
+    return solve
+
+
+def put_on_margin(
+    rows: Array, ridge: Array, shortfall: Array, residual: Array
+) -> tuple[Array, Array]:
+    if len(rows) == len(ridge):  # as at the vertex of a linear program
+        factor, order, failed = lapack.dgetrf(rows)
+        if not failed and lapack.dgecon(factor, np.abs(rows).sum(axis=0).max())[0] > 1e-9:
+            move = lapack.dgetrs(factor, order, shortfall)[0]
+            return move, lapack.dgetrs(factor, order, residual + ridge * move, trans=1)[0]
+    left, values, right = np.linalg.svd(rows, full_matrices=len(rows) < len(residual))
+    rank = np.count_nonzero(values > 1e-11 * values.max(initial=0.0))
+    inverse, null = (right[:rank].T / values[:rank]) @ left[:, :rank].T, right[rank:]
+    move = inverse @ shortfall
+    if len(null):
+        pull = null @ (residual + ridge * move)
+        move -= np.linalg.lstsq((null * ridge) @ null.T, pull)[0] @ null
+    return move, (residual + ridge * move) @ inverse
 
 
 @np.errstate(invalid="ignore")
@@ -125,10 +159,12 @@ def solve_hinge_program(
     record: Callable[[float], bool],
     accuracy: float = ACCURATE,
     guess: Array | None = None,
+    inflation: float = 1.0,
 ) -> Candidate:
-    """`record` is told each objective, and returns True to stop."""
+    """`record` is told each objective, and returns True to stop. `inflation` widens the slacks."""
     params = np.zeros(len(program.ridge)) if guess is None else guess
     state, weights = program.start(params)
+    state[2:] *= inflation
     path, limit = np.array([weights, weights * program.soft]), 1e30 * weights.max()
     path /= path.sum()
     del weights
@@ -181,8 +217,22 @@ def _predict_and_correct(
     length = min(1.0, direction(shortfall, -slacks)[1])
     aim = change[:2] * change[2:]
     shrinkage = max(1 - length + length**2 * aim.sum() / slackness, 0.0)
-    aim = (shrinkage**3 * slackness * path - aim) / multipliers
+    centre = shrinkage**3 * slackness * path
+    aim = (centre - aim) / multipliers
     move, length = direction(shortfall + aim[0] - aim[1], aim - slacks)
+    # Gondzio's correctors lengthen the step, by recentring the pairs that would block a longer one.
+    for _ in range(CORRECTORS if program.side > DEAR_SIDE else 0):
+        if length > 0.9:
+            break
+        earlier, trial = change.copy(), state + min(1.1 * length + 0.2, 1.0) * change
+        products = trial[:2] * trial[2:]
+        mended = np.clip(products, 0.1 * centre, 10 * centre)
+        aim += np.maximum(mended - products, -10 * centre) / multipliers
+        better = direction(shortfall + aim[0] - aim[1], aim - slacks)
+        if not better[1] > 1.01 * length:
+            change[:] = earlier
+            break
+        move, length = better
     length = min(1.0, 0.99 * length)
     change *= length
     state += change
@@ -220,7 +270,7 @@ def only_vertex(
     the interior-point method, which finds their centre whatever the order of the rows.
     """
     counts = [np.inf, np.inf]
-    while 0 < np.count_nonzero(free := ~(idle | capped)) <= program.most_on_margin:
+    while program.is_worth_holding(np.flatnonzero(free := ~(idle | capped))):
         params, duals = _vertex(program, near, idle, capped)
         measured = program.measure(params, duals)
         low, high = duals < 1e-9 * duals.max(), duals > (1 - 1e-9) * program.caps
@@ -241,7 +291,7 @@ def _nearest_vertex(
     """An answer as good as `near` with its duals at their bounds: solved, or else rounded."""
     pairs = [(near.params, np.where(capped, program.caps, near.duals * ~idle))]
     on_margin = ~(idle | capped)
-    if 0 < np.count_nonzero(on_margin) * len(near.params) ** 2 <= 2e9:
+    if on_margin.any() and program.hold_cost(np.flatnonzero(on_margin)) <= 2e9:
         params, duals = _vertex(program, near, idle, capped)
         duals[duals < 1e-13 * duals[on_margin].max()] = 0.0
         pairs.insert(0, (params, np.minimum(duals, program.caps)))

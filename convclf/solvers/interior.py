@@ -18,11 +18,11 @@ from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import LARGEST_SYSTEM, Progress, Solver, needs_no_conditions
 from .hinge_program import ACCURATE, Candidate, HingeProgram, solve_hinge_program
-from .kernel_program import solve_by_kernel
+from .kernel_program import FEW_COLUMNS, solve_by_kernel
+from .lasso_program import LassoProgram, UnitRows
 from .sharpen import sharpen
 
 ROUGH = 1e-3  # enough to tell which rows matter
-FEW_COLUMNS = 64
 
 
 class Interior(Solver):
@@ -36,8 +36,6 @@ class Interior(Solver):
             return "the only penalties that it takes are Ridge, Lasso and their sum"
         if min(n_rows, n_columns) > LARGEST_SYSTEM:
             return f"X has more than {LARGEST_SYSTEM:,} rows and columns"
-        if not terms.is_smooth and n_columns > 1000:
-            return "with a Lasso or Bounds it takes at most 1,000 columns"
         return needs_no_conditions(problem)
 
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
@@ -145,18 +143,26 @@ def _solve_working_set(
         return progress.exhausted
 
     extras = [_pool_row(risk, members) for members in pools]
-    extras += [] if terms.is_smooth else [_penalty_rows(terms)]
     design = risk.design if len(rows) == len(risk.target) else risk.design.rows(rows)
     signs, caps = risk.target[rows], risk.loss.dual_caps(risk.shares[rows])
     goals = np.ones(len(rows)) if risk.offset is None else 1 - signs * risk.offset[rows]
-    if not extras and terms.l2.any() and risk.size > max(len(rows) / 1.5, FEW_COLUMNS):
+    is_ridge = terms.is_smooth and terms.l2.any()
+    if is_ridge and not extras and risk.size > max(len(rows) / 1.5, FEW_COLUMNS):
         return solve_by_kernel(design, signs, goals, caps, terms.l2, record, accuracy)
     stacked = map(
         np.concatenate, zip((np.zeros((0, risk.size)), goals, caps), *extras, strict=True)
     )
     extra, goals, caps = stacked
-    program = HingeProgram(design, signs, extra, goals, caps, terms.l2, terms.l1)
-    return solve_hinge_program(program, record, accuracy, guess)
+    parts = design, signs, extra, goals, caps, terms.l2, terms.l1
+    if terms.is_smooth:
+        return solve_hinge_program(HingeProgram(*parts), record, accuracy, guess)
+    program = LassoProgram(*parts, UnitRows.of(terms))
+    answer = solve_hinge_program(program, record, accuracy, guess)
+    if answer.error <= ROUGH or progress.exhausted or not isinstance(risk.loss, HardMargin):
+        return answer
+    # A thin margin needs huge coefficients, and steps jam if they start far inside the answer.
+    again = solve_hinge_program(program, record, accuracy, guess, inflation=1e8)
+    return again if again.error <= ROUGH else answer
 
 
 def _pool_row(risk: ScalarRisk, members: Array) -> tuple[Array, Array, Array]:
@@ -164,17 +170,3 @@ def _pool_row(risk: ScalarRisk, members: Array) -> tuple[Array, Array, Array]:
     signed = risk.target * _averaging(risk, members)
     goal = 1.0 if risk.offset is None else 1 - signed @ risk.offset
     return risk.design.transpose_dot(signed)[None], np.array([goal]), (risk.shares @ members)[None]
-
-
-def _penalty_rows(terms: Terms) -> tuple[Array, Array, Array]:
-    """Rows, goals and caps. A lasso's l1 |x| is l1 x + 2 l1 max(0, -x); a bound is a hard row."""
-    lower, upper = terms.limits
-    lasso, low, high = (
-        np.flatnonzero(m) for m in (terms.l1, np.isfinite(lower), np.isfinite(upper))
-    )
-    positions = np.concatenate([lasso, low, high])
-    rows = np.zeros((len(positions), terms.size))
-    rows[np.arange(len(positions)), positions] = 1.0
-    rows[len(lasso) + len(low) :] *= -1
-    goals = np.concatenate([np.zeros(len(lasso)), lower[low], -upper[high]])
-    return rows, goals, np.append(2 * terms.l1[lasso], np.full(len(low) + len(high), np.inf))

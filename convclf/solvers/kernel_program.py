@@ -14,6 +14,8 @@ from ..arrays import Array, add_diagonal, cholesky, reciprocal_or_zero, solve_fa
 from ..design import Design
 from .hinge_program import Candidate, HingeProgram, System, only_vertex, solve_hinge_program
 
+FEW_COLUMNS = 64  # up to this many, a kernel saves nothing
+
 
 @dataclass
 class KernelProgram(HingeProgram):
@@ -34,10 +36,10 @@ class KernelProgram(HingeProgram):
 
     def system(self, give: Array) -> System:
         rows = self.rows.take(np.arange(len(give)))
-        return _by_rows(add_diagonal(self.kernel, give), rows, self.ridge)
+        return by_rows(add_diagonal(self.kernel, give), rows, self.ridge)
 
     @property
-    def most_on_margin(self) -> int:
+    def side(self) -> int:
         return len(self.kernel)
 
     def hold(
@@ -46,7 +48,7 @@ class KernelProgram(HingeProgram):
         kernel, rows = self.kernel[index].take(index, axis=1), self.rows.take(index)
         longest = self.kernel.diagonal().max()
         # Rows that coincide need some damping, and a second solve takes out its effect.
-        solve = _by_rows(add_diagonal(kernel, 1e-12 * longest), rows, self.ridge)
+        solve = by_rows(add_diagonal(kernel, 1e-12 * longest), rows, self.ridge)
         move, change = solve(shortfall, residual)
         # Rows aim beyond the margin by their rounding, since falling short may cost far more.
         rounding = 2e-15 * longest * (np.linalg.norm(duals) + np.linalg.norm(change))
@@ -55,7 +57,7 @@ class KernelProgram(HingeProgram):
         return move + more[0], change + more[1]
 
 
-def _by_rows(matrix: Array, rows: Array, ridge: Array) -> System:
+def by_rows(matrix: Array, rows: Array, ridge: Array) -> System:
     factor = cholesky(matrix)
     pulls = solve_factored(factor, rows) if rows.size else rows
     reduced = cholesky(add_diagonal(rows.T @ pulls, ridge))

@@ -27,8 +27,10 @@ def favourite(problem: ScaledProblem) -> type[Solver] | None:
         return DualDescent
     if problem.loss.smooth:
         return None
-    if n_rows < n_columns:  # the interior-point method shrinks a wide problem only under ridge
-        return Multipliers if n_columns > 4 * FEW and not problem.terms.is_smooth else None
+    if n_rows < n_columns:
+        # Under a lasso the interior-point method forms a kernel of every column at each step.
+        is_dear = design.entries > max(12 * n_rows, 4 * FEW) * n_rows
+        return Multipliers if is_dear and not problem.terms.is_smooth else None
     # Its Hessians take every working row, and the method of multipliers' only those on the margin.
     is_tall = n_rows >= (4 if problem.terms.is_smooth else 20) * n_columns
     return Multipliers if is_tall and n_columns > FEW and isinstance(problem.loss, Hinge) else None
