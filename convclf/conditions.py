@@ -168,7 +168,16 @@ class CvxpyCode:
 
         length, radius = cp.Variable(), 1 + np.abs(point).max()
         constraints = self.on(point + radius * length * direction)[1]
-        return radius * abs(solve_precisely(cp.Maximize(length), constraints)) * (1 - 3e-7)
+        guess = abs(solve_precisely(cp.Maximize(length), constraints))
+        if not np.isfinite(guess):
+            return np.inf
+        # Clarabel's answer can be off in the sixth digit, and the constraints can be evaluated.
+        inside, outside = 0.0, 1.001 * guess
+        for _ in range(36):
+            length.value = middle = (inside + outside) / 2
+            fits = all(np.all(each.violation() <= 1e-11 * radius) for each in constraints)
+            inside, outside = (middle, outside) if fits else (inside, middle)
+        return radius * inside * (1 - 1e-10)
 
     def pose(self, point: Expression) -> Posed:
         import cvxpy as cp

@@ -170,3 +170,16 @@ def test_a_multinomial_takes_a_duplicated_free_column_under_bounds():
         twice = penalty and cc.Lasso(0.01, weights={0: 0, 3: 0})
         solution = cc.Problem(np.c_[X, X[:, 0]], y, Multinomial(), twice, bounds).solve()
         assert solution.objective == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.parametrize(
+    "penalty",
+    [cc.Bridge(1e-3, 1.1), cc.GroupLasso(1e-3, np.arange(40) // 2)],
+    ids=["bridge", "groups"],
+)
+def test_wide_fits_with_a_leverage_point_do_not_crawl(penalty):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(8, 40)) + 30 * rng.normal(size=(8, 1))
+    wide[0] *= 1e3
+    problem = cc.Problem(wide, wide @ rng.normal(size=40), Squared(), penalty)
+    assert problem.solve("prox-newton", max_iter=30).certificate.holds

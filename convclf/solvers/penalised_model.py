@@ -2,7 +2,8 @@
 
 A lasso with a formed Hessian has an exact active-set method. For the rest, coordinate descent is
 good at finding which parameters are zero or on a bound, and crawls on correlated columns; Newton's
-step is the reverse. So the two take turns.
+step is the reverse. So the two take turns. A small model on which both crawl, as they can with more
+columns than rows, goes to the barrier method.
 """
 
 import numpy as np
@@ -12,10 +13,12 @@ from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .active_set import ActiveSet
+from .barrier_model import improve_by_barrier
 from .linear_systems import newton_step
 from .sweeps import Sweeper
 
 MOST_ROUNDS, MOST_STOPS = 30, 10
+PATIENT_ROUNDS, SMALL_MODEL = 10, 150
 
 
 def minimise_penalised_model(
@@ -31,7 +34,7 @@ def minimise_penalised_model(
     is_dense = isinstance(curvature, np.ndarray)
     rounding = 1e-26 * problem.magnitude(point.value)
     total, unclaimed = 0.0, np.inf
-    for _ in range(MOST_ROUNDS if is_dense else 5):
+    for round_number in range(MOST_ROUNDS if is_dense else 5):
         if isinstance(curvature, np.ndarray):
             moved = sweeper.sweep(params, gradient, curvature, n_sweeps=4)
         else:
@@ -41,14 +44,35 @@ def minimise_penalised_model(
             -total
         ):
             break
+        is_crawling = round_number == PATIENT_ROUNDS and moved + unclaimed > 1e14 * rounding
+        if is_crawling and isinstance(curvature, np.ndarray) and len(params) <= SMALL_MODEL:
+            return improve_by_barrier(problem, point, curvature, params)
         # A sweep would undo each stop at a kink, so Newton goes on until a whole step is taken.
         for _ in range(MOST_STOPS if is_dense else 1):
-            step, gain = newton_step(curvature, terms, params, gradient, accuracy)
+            step, gain = _cautious_step(curvature, terms, params, gradient, accuracy)
             is_whole = _follow(terms, params, gradient, curvature, step)
             if is_whole or gain <= rounding:
                 break
         total, unclaimed = total + gain * is_whole, 0.0 if is_whole else gain
     return params
+
+
+def _cautious_step(
+    curvature: Curvature, terms: Terms, params: Array, gradient: Array, accuracy: float
+) -> tuple[Array, float]:
+    """A power between 1 and 2 stiffens towards zero, and Newton's step would fly past it. Those
+    parameters get the parabola that lies above the power instead, and the step is found again."""
+    step, gain = newton_step(curvature, terms, params, gradient, accuracy)
+    if not (isinstance(curvature, np.ndarray) and terms.other_powers):
+        return step, gain
+    sizes, added = np.abs(params) + 1e-100, np.zeros(len(params))
+    rest = sum((2 - q) * w * sizes ** (q - 2) for q, w in terms.other_powers.items() if q < 2)
+    for _ in range(MOST_STOPS):
+        if not (crossing := (params * (params + step) < 0) & (rest > added)).any():
+            break
+        added = np.where(crossing, rest, added)
+        step = newton_step(add_diagonal(curvature, added), terms, params, gradient, accuracy)[0]
+    return step, gain
 
 
 def _proximal_step(sweeper: Sweeper, params: Array, gradient: Array, curvature: Curvature) -> float:
@@ -72,8 +96,8 @@ def _follow(
 ) -> bool:
     """Move along `step` in place, stopping each parameter at a kink or bound. True if none did."""
     lower, upper = terms.limits
-    lower = np.where(terms.kinked & (params > 0), np.maximum(lower, 0), lower)
-    upper = np.where(terms.kinked & (params < 0), np.minimum(upper, 0), upper)
+    lower = np.where((terms.l1 > 0) & (params > 0), np.maximum(lower, 0), lower)
+    upper = np.where((terms.l1 > 0) & (params < 0), np.minimum(upper, 0), upper)
     moving = step != 0
     room = (np.where(step > 0, upper, lower) - params)[moving] / step[moving]
     # Up to the first kink the model is smooth, so a step of that length is sure to gain.
