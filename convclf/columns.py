@@ -30,7 +30,8 @@ def listing(items: Iterable[Any], most: int = 6) -> str:
 def counted(noun: str, items: Iterable[Any]) -> str:
     """Such as "row 3" or "rows 3, 4"."""
     everything = _sized(items)
-    return f"{noun}{'' if len(everything) == 1 else 's'} {listing(everything)}"
+    ending = "" if len(everything) == 1 else "es" if noun.endswith("s") else "s"
+    return f"{noun}{ending} {listing(everything)}"
 
 
 def rows_where(mask: Array, row_numbers: Array | None = None) -> str:
@@ -63,6 +64,13 @@ def check_spellings(what: str, levels: list[Any], codes: Array, rows: Array | No
             "). Unify them, as with .str.strip().str.lower(); if they are distinct, list them in "
             "pandas.Categorical(values, categories, ordered=True)."
         )
+
+
+def is_by_name(given: Any) -> bool:
+    """Whether it is a dict, or a Series whose index says more than the order of its values."""
+    if isinstance(given, pd.Series):
+        return not isinstance(given.index, pd.RangeIndex)
+    return isinstance(given, Mapping)
 
 
 @dataclass(frozen=True)
@@ -102,6 +110,11 @@ class Columns:
         """Names where X has them, and positions otherwise."""
         return tuple(int(j) if self.names is None else self.names[j] for j in positions)
 
+    @property
+    def titles(self) -> list[Any]:
+        """What tables call the columns: their names, or else x0, x1 and so on."""
+        return list(self.names or (f"x{j}" for j in range(self.count)))
+
     def describe(self, positions: Iterable[int]) -> str:
         return counted("column", self.labels(positions))
 
@@ -129,8 +142,7 @@ class Columns:
     def spread(self, given: Any, default: float, what: str) -> Array:
         """One number a column, from None, a number, a sequence, or a dict or Series by name."""
         values = np.full(self.count, default)
-        by_name = isinstance(given, pd.Series) and not isinstance(given.index, pd.RangeIndex)
-        if by_name or isinstance(given, Mapping):
+        if is_by_name(given):
             # A single dummy's entry overrides its factor's, whichever comes first.
             for key, value in sorted(given.items(), key=lambda item: -len(self.positions(item[0]))):
                 values[self.positions(key)] = default if value is None else value

@@ -271,3 +271,25 @@ def test_firth_on_endometrial_matches_logistf(read_csv):
     X = sm.add_constant(frame[["NV", "PI", "EH"]]).to_numpy()
     information = X.T * model.predict_proba(frame).prod(axis=1) @ X
     assert_allclose(model.covariance_, np.linalg.inv(information))
+
+
+@pytest.mark.parametrize(
+    ("model", "response"),
+    [(cc.Logit, "y"), (cc.Probit, "y"), (cc.Logit, "level"), (cc.OrderedProbit, "level")],
+)
+def test_intervals_stay_wide_where_probabilities_underflow(frame, model, response):
+    X = pd.DataFrame({"age": frame.age, "noise": np.random.default_rng(2).normal(size=300)})
+    fit = model().fit(X, frame[response])
+    assert fit.wald_test("noise").p > 0.3  # so the data cannot say which way it leads
+    found = fit.predict_interval(pd.DataFrame({"age": 40, "noise": [-1e6, 1e4, 1e6]}))
+    assert_allclose(found["lower"], 0, atol=1e-12)
+    assert_allclose(found["upper"], 1)
+
+
+def test_every_form_of_one_restriction_gives_one_test(frame):
+    fit = cc.Logit().fit(frame[["age", "income"]], frame.y)
+    z = fit.summary().table.z["income"]
+    by_name = {"income": 1, "age": 0, "Intercept": 0}
+    for form in [0, 0, 1], pd.Series([0, 0, 1]), pd.Series(by_name), pd.DataFrame([by_name]), [1]:
+        assert fit.wald_test(form).statistic == pytest.approx(z**2)
+    assert fit.wald_test([0, 1]).df == 2

@@ -121,7 +121,7 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
     if estimates.runaway is not None:
         diverging[:] = estimates.split(estimates.runaway.lead)[1].any(axis=1)
     for name, levels in estimates.columns.variables.items():
-        label = f"x{name}" if estimates.columns.names is None else name
+        label = estimates.names[name] if estimates.columns.names is None else name
         if levels is None and name not in discrete:
             yield label, _derivative(averages, name, diverging)
             continue

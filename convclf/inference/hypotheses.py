@@ -1,8 +1,8 @@
 """Wald and likelihood-ratio tests."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 from scipy import special
 
 from ..arrays import Array
-from ..columns import listing
+from ..columns import is_by_name, listing
 from .estimates import Estimates
 
 
@@ -50,12 +50,23 @@ def table_rows(estimates: Estimates, key: Any) -> Array:
     return np.flatnonzero(np.isin(estimates.column_of(positions), columns))
 
 
+def _is_matrix(estimates: Estimates, hypothesis: Any) -> bool:
+    """A list of numbers is one row, unless it could be a list of distinct columns."""
+    if not isinstance(hypothesis, list):
+        return isinstance(hypothesis, np.ndarray | pd.Series | pd.DataFrame)
+    if all(isinstance(item, Real) for item in hypothesis):
+        columns = {*estimates.names, *range(estimates.columns.count)}
+        if len(hypothesis) == len(estimates.rows.labels) > len(columns.intersection(hypothesis)):
+            return True
+    return all(isinstance(row, list) for row in hypothesis)
+
+
 def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
     """A matrix with a column for each row of the summary."""
     size = len(estimates.rows.labels)
-    if isinstance(hypothesis, np.ndarray | pd.DataFrame) or (
-        isinstance(hypothesis, list) and all(isinstance(row, list) for row in hypothesis)
-    ):
+    if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
+        hypothesis = [row for _, row in hypothesis.iterrows()]
+    if not is_by_name(hypothesis) and _is_matrix(estimates, hypothesis):
         matrix = np.array(hypothesis, dtype=float, ndmin=2)
         if matrix.ndim != 2 or matrix.shape[1] != size or not np.isfinite(matrix).all():
             raise ValueError(
@@ -65,7 +76,7 @@ def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
         return matrix
     blocks = []
     for item in hypothesis if isinstance(hypothesis, list) else [hypothesis]:
-        weights = item if isinstance(item, Mapping) else {item: 1.0}
+        weights = item if is_by_name(item) else {item: 1.0}
         parts = [
             w * (table_rows(estimates, k)[:, None] == np.arange(size)) for k, w in weights.items()
         ]

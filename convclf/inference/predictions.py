@@ -14,11 +14,19 @@ from .summary import critical_value
 FIELDS = "prediction", "se", "lower", "upper"
 
 
-def _carry(estimates: Estimates, block: Block, slopes: Array, directions: Array) -> Array:
-    """How each row's predictions move along each column of `directions`."""
+def _moves(estimates: Estimates, block: Block, directions: Array) -> Array:
+    """How each row's scores move along each column of `directions`."""
     count = estimates.n_intercepts
     moves = block.dot(directions[count:].reshape(estimates.columns.count, -1))
-    return slopes @ (moves.reshape(len(slopes), estimates.width, -1) + directions[:count])
+    moves = moves.reshape(len(moves), estimates.width, -1)
+    # The cut-points of ordered levels share one x'b, which then has to be copied for each.
+    return np.add(moves, directions[:count], out=None if estimates.n_cuts else moves)
+
+
+def _is_unsettled(estimates: Estimates, block: Block, scores: Array, unsettled: Array) -> Array:
+    slopes = estimates.link.slopes(scores)
+    sizes = np.abs(slopes) @ _moves(estimates, Block(abs(block.values)), np.abs(unsettled))
+    return (np.abs(slopes @ _moves(estimates, block, unsettled)) > 1e-8 * sizes).any(axis=2)
 
 
 def prediction_intervals(
@@ -35,22 +43,19 @@ def prediction_intervals(
 
     def work(block: Block, offset: Any) -> Array:
         scores = estimates.scores(block, offset)
-        slopes = link.slopes(scores)
-        spread = np.linalg.norm(_carry(estimates, block, slopes, covariance.root), axis=2)
-        errors = np.hypot(spread, math.sqrt(noise))
-        lower, upper = link.interval(scores, critical * errors)
-        means, unknown = link.means(scores), np.zeros(errors.shape, dtype=bool)
+        moves = _moves(estimates, block, covariance.root)
+        if noise:
+            moves = np.concatenate([moves, np.full((*scores.shape, 1), math.sqrt(noise))], axis=2)
+        errors, lower, upper = link.interval(scores, moves, critical)
+        unknown = np.zeros(errors.shape, dtype=bool)
         unknown[estimates.is_unsupported(block.values)] = True
         if unsettled is not None:
-            sizes = _carry(estimates, Block(abs(block.values)), np.abs(slopes), np.abs(unsettled))
-            unknown |= (np.abs(_carry(estimates, block, slopes, unsettled)) > 1e-8 * sizes).any(
-                axis=2
-            )
+            unknown |= _is_unsettled(estimates, block, scores, unsettled)
         if estimates.runaway is not None:
             unknown |= (errors == 0) & estimates.leads(block).any(axis=1, keepdims=True)
         widest = (-np.inf, np.inf) if estimates.loss.quadratic else (0.0, 1.0)
         errors[unknown], lower[unknown], upper[unknown] = np.nan, *widest
-        return np.hstack([means, errors, lower, upper])
+        return np.vstack([link.means(scores).T, errors.T, lower.T, upper.T]).T
 
     table = Design(values).map(
         work, offset, width=covariance.root.shape[1] * estimates.n_intercepts
@@ -60,4 +65,4 @@ def prediction_intervals(
         columns = pd.MultiIndex.from_product(
             [FIELDS, outcomes], names=[None, estimates.outcome_name]
         )
-    return pd.DataFrame(table, index, columns)
+    return pd.DataFrame(table, index, columns, copy=False)

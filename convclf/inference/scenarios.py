@@ -40,8 +40,8 @@ class Scenario:
         variables = self.columns.variables
         if key in variables:
             return key
-        if self.columns.names is None and key in (names := [f"x{j}" for j in variables]):
-            return names.index(key)
+        if self.columns.names is None and key in (titles := self.columns.titles):
+            return titles.index(key)
         raise ValueError(f"The model has no variable {key!r}. It has {listing(variables, 20)}.")
 
     def at(self, values: Any) -> "Scenario":

@@ -101,7 +101,7 @@ def _partition(
         np.minimum.at(strata, holder, rank[code])
         pinned[holder[sizes[code] == 1]] = True
         if pinned.any():
-            lone = f"y has only one {noun} of the {_classes(classes[sizes == 1])}"
+            lone = f"y has only one {noun} of the {counted('class', classes[sizes == 1])}"
             if len(np.unique(code[~pinned[holder]])) < 2:
                 raise ValueError(f"{lone}, so none can be both trained on and held out. Add rows.")
             notes.append(f"{lone}. Such a {noun} trains every fold and is never scored.")
@@ -139,15 +139,12 @@ def _given_splits(splits: Any, n_rows: int, outcomes: Outcomes) -> list[Split]:
     return folds
 
 
-def _classes(labels: Array) -> str:
-    return counted("class", labels).replace("classs", "classes", 1)
-
-
 def _check_classes(training: Outcomes, number: int) -> None:
     if (classes := training.classes) is None:
         return
     if (absent := np.bincount(training.target, minlength=len(classes)) == 0).any():
         raise ValueError(
-            f"The training rows of fold {number + 1} lack the {_classes(classes[absent])}, so that "
-            "fold could not predict it. Use stratified folds, or merge or drop rare classes."
+            f"The training rows of fold {number + 1} lack the {counted('class', classes[absent])}, "
+            "so that fold could not predict it. Use stratified folds, or merge or drop rare "
+            "classes."
         )

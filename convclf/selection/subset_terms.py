@@ -34,7 +34,8 @@ def margins(columns: Columns) -> Array:
 
 def _chosen_columns(columns: Columns, positions: Array) -> Columns:
     if columns.names is None:
-        return Columns(len(positions), tuple(f"x{j}" for j in positions))  # as summaries name them
+        titles = columns.titles
+        return Columns(len(positions), tuple(titles[j] for j in positions))
     names, terms = columns.labels(positions), tuple(columns.terms[j] for j in positions)
     if (encoding := columns.encoding) is None:
         return Columns(len(names), names, None, {name: columns.variables[name] for name in names})
