@@ -8,7 +8,6 @@ COLLINEAR_REASON = "constant or collinear with earlier columns"
 
 
 def warn_of_aliased(columns: Columns, positions: Array, reason: str = COLLINEAR_REASON) -> None:
-    """Call it from a function that `fit` or `solve` calls, so that it points at the user's line."""
     if len(positions):
         message = f"Left out as {reason}: {columns.describe(positions)}."
-        warn_of_left_out(message, AliasedColumnsWarning, stacklevel=4)
+        warn_of_left_out(message, AliasedColumnsWarning)

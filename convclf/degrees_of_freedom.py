@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from . import roots
 from .arrays import Array
@@ -13,11 +14,13 @@ from .observations import Observations
 from .parameters import check_number
 
 LARGEST_SIDE = 15_000
+UNLIKE_UNITS = 100.0  # a ratio of deviations past which squaring costs the small columns digits
 
 
 def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
-    """The positive eigenvalues of the columns' covariance, or correlation if standardised."""
-    data = Observations.read(X, np.zeros(np.shape(X)[0]), Squared(), sample_weight)
+    """The positive eigenvalues, rising, of the covariance or correlation that a ridge meets."""
+    zeros = np.zeros(np.shape(X)[0])
+    data = Observations.read(X, zeros, Squared(), sample_weight, shrinks=lambda term: True)
     mean, deviation = data.moments
     kept = np.flatnonzero(deviation)
     if (side := min(len(kept), len(data.shares))) > LARGEST_SIDE:
@@ -27,12 +30,34 @@ def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
         )
     design = Design(data.values, Scaling(False, kept, mean[kept], deviation[kept]))
     units = np.ones(len(kept)) if standardize else deviation[kept]
-    if len(kept) <= design.shape[0]:
-        square, sides = design.gram(data.shares), units
-    else:
-        square, sides = design.kernel(units**2), np.sqrt(data.shares)
+    is_tall = len(kept) <= side
+    is_graded = units.max(initial=0) > UNLIKE_UNITS * units.min(initial=np.inf)
+    if is_graded and is_tall:
+        values, vectors = np.linalg.eigh(design.gram(data.shares))
+        root = (vectors * np.sqrt(np.maximum(values, 0.0)))[:, _is_positive(values)]
+        return _graded_squares(root, units)
+    sides = units if is_tall else np.sqrt(data.shares)
+    if is_graded and not design.is_sparse:
+        root = design.toarray().T * sides
+        values, vectors = np.linalg.eigh(root.T @ root)
+        return _graded_squares(root @ vectors[:, _is_positive(values)], units)
+    square = design.gram(data.shares) if is_tall else design.kernel(units**2)
     values = np.linalg.eigvalsh(square * np.outer(sides, sides))
-    return values[values > 1e-14 * values.max(initial=0.0)]
+    return values[_is_positive(values)]
+
+
+def _is_positive(values: Array) -> Array:
+    return values > 1e-14 * values.max(initial=0.0)
+
+
+def _graded_squares(root: Array, units: Array) -> Array:
+    """The squared singular values of diag(units) @ root, where `root` has full column rank.
+
+    With the long rows first, a pivoted QR factorisation keeps the digits of the short ones.
+    """
+    graded = (root * units[:, None])[np.argsort(-units)]
+    triangle = linalg.qr(graded, mode="r", pivoting=True)[0][: root.shape[1]]
+    return linalg.svdvals(triangle)[::-1] ** 2
 
 
 def ridge_df(X: Any, lam: float, *, standardize: bool = True, sample_weight: Any = None) -> float:

@@ -1,5 +1,6 @@
-"""The named ways in which a fit can fail. Each carries its evidence, and survives pickling."""
+"""The named errors and warnings. Each error carries its evidence, and survives pickling."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -59,6 +60,11 @@ def quiet_fits() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def warn_of_left_out(message: str, category: type[Warning], stacklevel: int) -> None:
-    if not _is_quiet.get():
-        warnings.warn(message, category, stacklevel=stacklevel + 1)
+def warn_of_left_out(message: str, category: type[Warning], stacklevel: int = 1) -> None:
+    """At the user's own line. Python shows a text once a line, so ours would hide repeats."""
+    if _is_quiet.get():
+        return
+    frame = sys._getframe(stacklevel)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("convclf."):
+        frame, stacklevel = frame.f_back, stacklevel + 1
+    warnings.warn(message, category, stacklevel=stacklevel + 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .arrays import Array, Expression
-from .columns import Columns, listing
+from .columns import Columns, is_by_name, listing
 from .parameters import Parameters, check_number
 from .terms import Terms
 
@@ -165,10 +165,11 @@ class ElasticNet(PowerPenalty):
 class GroupLasso(Penalty):
     """lam * sum_g v_g |b_g|, which keeps or drops each group of columns whole, in every class.
 
-    `groups` is a label for each column, a list of lists of columns or factors, or a dict of such
-    lists. A column or factor in no group is a group of its own, so None keeps each factor's dummies
-    together, and each column across the classes. `weights` gives v by group label, or in the
-    groups' order; by default v_g is the square root of the group's number of columns.
+    `groups` is a label for each column (in order, or as a Series by name), a list of lists of
+    columns or factors, or a dict of such lists. A column or factor in no group is a group of its
+    own, so None keeps each factor's dummies together, and each column across the classes. `weights`
+    gives v by group label, or in the groups' order; by default v_g is the square root of the
+    group's number of columns.
     """
 
     lam: float = 1.0
@@ -183,8 +184,10 @@ class GroupLasso(Penalty):
 
     def _members(self, columns: Columns) -> dict[Any, list[int]]:
         groups = {} if self.groups is None else self.groups
+        if isinstance(groups, pd.Series) and is_by_name(groups) and not any(map(np.ndim, groups)):
+            groups = {label: groups.index[groups == label] for label in groups.unique()}
         if not isinstance(groups, Mapping) and all(np.ndim(group) == 1 for group in groups):
-            groups = dict(enumerate(groups))
+            groups = dict(groups.items() if is_by_name(groups) else enumerate(groups))
         if isinstance(groups, Mapping):
             return {
                 name: [position for key in keys for position in columns.positions(key)]
@@ -211,10 +214,11 @@ class GroupLasso(Penalty):
         group[alone] = len(members) + 1 + np.array(own, dtype=int)
         names = (*members, *numbers)
         weights = np.sqrt(np.bincount(group, minlength=len(names) + 1)[1:])
-        if isinstance(self.weights, Mapping):
-            if unknown := [name for name in self.weights if name not in names]:
+        if is_by_name(self.weights):
+            given = dict(self.weights.items())
+            if unknown := [name for name in given if name not in names]:
                 raise ValueError(f"No group is called {listing(unknown)}. Use {listing(names)}.")
-            weights[[names.index(name) for name in self.weights]] = list(self.weights.values())
+            weights[[names.index(name) for name in given]] = list(given.values())
         elif self.weights is not None:
             weights = np.asarray(self.weights, dtype=float)
         if weights.shape != (len(names),) or not (np.isfinite(weights) & (weights >= 0)).all():

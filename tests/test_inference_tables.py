@@ -136,3 +136,21 @@ def test_models_line_up_by_coefficient(data):
     assert lines[at].split() == ["a", f"{row['coef']:.3f}**"]
     assert lines[at + 1].split() == [f"({row['se']:.3f})"]
     assert str(cc.compare_models([short, long])) == str(cc.compare_models(short, long))
+
+
+def test_ridge_df_codes_factors_as_a_ridge_does(data):
+    X = data[0].assign(group=np.resize(list("uvwx"), 120))
+    fit = cc.LeastSquares(cc.Ridge(1.0)).fit(X, data[1])
+    assert 1 + cc.ridge_df(X, 1.0) == pytest.approx(effective_df(fit))
+
+
+@pytest.mark.parametrize("n_columns", [5, 90])
+def test_ridge_df_beside_a_column_in_huge_units(n_columns):
+    X = np.random.default_rng(0).normal(size=(40, n_columns))
+    # Such a column is as good as free: it counts 1, and the others count for what it leaves.
+    free = np.linalg.qr(np.column_stack([np.ones(40), X[:, 2]]))[0]
+    variances = np.linalg.svd(X - free @ (free.T @ X), compute_uv=False) ** 2 / 40
+    expected = 1 + np.sum(variances / (variances + 0.5))
+    X[:, 2] *= 1e9
+    assert cc.ridge_df(X, 0.5, standardize=False) == pytest.approx(expected)
+    assert cc.ridge_lambda(X, expected, standardize=False) == pytest.approx(0.5)

@@ -300,3 +300,19 @@ def test_separation_names_the_dummy_and_the_users_rows():
     found = cc.check_separation(X, y)
     assert list(found.columns) == ["region[west]"]
     assert_array_equal(found.rows, np.flatnonzero(X.region == "west"))
+
+
+def test_a_group_lasso_reads_a_series_by_name():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(30, 3)), columns=list("abc"))
+    groups = pd.Series({"c": "alone", "a": "pair", "b": "pair"})
+    penalty = cc.GroupLasso(0.1, groups, weights=pd.Series({"pair": 2.0, "alone": 7.0}))
+    problem = cc.Problem(X, X @ [3, 4, 1], cc.losses.Squared(), penalty)
+    assert problem.objective([3, 4, 1]) == pytest.approx(0.1 * (2 * 5 + 7 * 1))
+
+
+def test_warnings_of_what_is_left_out_point_at_the_users_line():
+    X = np.random.default_rng(0).normal(size=(30, 1)).repeat(2, axis=1)
+    X[0] = np.nan
+    with pytest.warns(UserWarning) as caught:
+        cc.Logit(missing="drop").fit(X, np.arange(30) % 2)
+    assert [each.filename for each in caught] == [__file__] * 2

@@ -153,3 +153,9 @@ def test_a_comparison_does_not_hide_a_missing_value(frame):
 def test_formulas_that_are_refused(frame, formula, message):
     with pytest.raises(ValueError, match=message):
         cc.Logit(formula=formula).fit(frame)
+
+
+def test_the_dot_leaves_out_every_column_of_an_offset():
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (30, 4)), columns=list("abcy"))
+    fit = cc.LeastSquares(formula="y ~ offset(log(a) - log(b)) + .").fit(rows)
+    assert fit.column_names_ == ("c",)

@@ -8,6 +8,7 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any, Self
 
 from ..columns import listing
@@ -47,7 +48,7 @@ class Formula:
             raise TypeError(f"formula must be text such as 'y ~ a + b', but it is {text!r}.")
         aliases = {f"_column{position}_": name for position, name in enumerate(names)}
         hidden = _hide_names(text, aliases)
-        offset_code = " ".join(re.findall(r"\boffset\(.*?\)", hidden))
+        offset_code = _offset_code(hidden)
         unused = [
             alias
             for alias, name in aliases.items()
@@ -84,6 +85,15 @@ class Formula:
                 "fit measures it against the model with none."
             )
         return cls(kept, len(terms) < len(right_side), response, offsets)
+
+
+def _offset_code(text: str) -> str:
+    """What lies inside each offset(), whose own brackets may hold others."""
+    pieces = []
+    for inside in re.split(r"\boffset\(", text)[1:]:
+        depths = accumulate((character == "(") - (character == ")") for character in inside)
+        pieces.append(inside[: next((k for k, depth in enumerate(depths) if depth < 0), None)])
+    return " ".join(pieces)
 
 
 def _is_offset(source: Source) -> bool:
