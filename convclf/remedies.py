@@ -11,12 +11,13 @@ from .columns import listing
 from .errors import SeparationError, quiet_fits
 from .estimators.likelihood import LikelihoodModel, Logit
 from .firth import Firth
+from .inference.any_model import named_coefficients
 from .losses.binary import BinaryLikelihood
 from .penalties import Bridge, Lasso, Penalty, Ridge
 from .problem import Problem
 from .selection.folds import Split, make_folds, read_groups
-from .selection.held_out import evaluate, first_sentence
-from .selection.reports import coefficient_label, named_coefficients
+from .selection.held_out import evaluate
+from .selection.reports import first_sentence
 from .selection.samples import Outcomes, Sample, take_rows
 from .selection.scoring import ERROR, LOG_LOSS, Forecast, own_probability
 from .selection.sweeps import FAILURES, Candidate, configured
@@ -148,7 +149,8 @@ def _side_by_side(coefficients: list[dict[Any, float]], problem: Problem) -> pd.
     constant = "cut-point" if problem.statement.n_cuts else "intercept"
     labels = dict.fromkeys(LEADING)
     for name, score in keys:
-        label = coefficient_label(name, score, constant)
+        label = constant if name is None else name
+        label = label if score is None else f"{score}: {label}"
         while label in labels:
             label = f"{label} (column)"
         labels[label] = None

@@ -8,7 +8,7 @@ from sklearn.datasets import load_iris
 from sklearn.linear_model import LogisticRegression
 
 import convclf as cc
-from convclf.inference.laplace import predictive_log_odds
+from convclf.inference.predictive import predictive_log_odds
 
 
 def sample(n_rows, n_columns, signal=1.0):
@@ -69,7 +69,7 @@ def test_evidence_is_near_the_integral():
     assert model.log_evidence_ == pytest.approx(exact, abs=0.05)
 
 
-@pytest.mark.parametrize("sd", [0.01, 1.0, 1.2, 1.3, 6.0, 300.0])
+@pytest.mark.parametrize("sd", [0.01, 0.3, 0.31, 1.0, 1.2, 1.3, 6.0, 300.0])
 @pytest.mark.parametrize("mean", [-9.0, 0.3])
 def test_quadrature(mean, sd):
     def integrand(z):

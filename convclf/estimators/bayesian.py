@@ -10,12 +10,14 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, sparse, special
+from scipy import linalg, sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array, Matrix
 from ..design import Block, Design, Scaling
-from ..inference.laplace import Evidence, predictive_log_odds
+from ..inference.estimates import by_outcome, intercept_name
+from ..inference.laplace import Evidence
+from ..inference.predictive import predictive_scores
 from ..inference.summary import Summary, coefficient_table
 from ..inputs import Inputs
 from ..losses import Logistic, Multinomial
@@ -44,16 +46,18 @@ class _Posterior:
     root: Array
     prior_variance: float
 
-    def scores(self, rows: Array) -> tuple[Array, Array]:
-        """The mean and covariance of the scores of each row, which has been through `scaling`."""
-        n_scores, unseen = self.mode.shape[1], np.zeros(len(rows))
+    def scores(self, block: Block) -> tuple[Array, Array]:
+        """The mean and covariance of the scores of each row, as seen through `scaling`."""
+        n_scores, across = self.mode.shape[1], np.zeros(1)
         if self.span is not None:
+            rows = block.toarray()
             inside = rows[:, 1:] @ self.span
             unseen = np.maximum(np.sum(rows[:, 1:] ** 2, axis=1) - np.sum(inside**2, axis=1), 0.0)
-            rows = np.hstack([rows[:, :1], inside])
-        roots = np.tensordot(rows, self.root, 1)
-        across = np.multiply.outer(unseen, self._prior_covariance(n_scores))
-        return rows @ self.mode, np.einsum("ikm,ilm->ikl", roots, roots) + across
+            across = np.multiply.outer(unseen, self._prior_covariance(n_scores))
+            block = Block(np.hstack([rows[:, :1], inside]))
+        both = block.dot(np.hstack([self.mode, self.root.reshape(len(self.root), -1)]))
+        roots = both[:, n_scores:].reshape(len(both), n_scores, -1)
+        return both[:, :n_scores], np.einsum("ikm,ilm->ikl", roots, roots) + across
 
     def _prior_covariance(self, n_scores: int) -> Array:
         return self.prior_variance * (np.eye(n_scores) - (n_scores > 1) / n_scores)
@@ -73,7 +77,7 @@ class _Posterior:
         means, deviations = np.zeros((2, 1 + n_columns, n_scores))
         means[1 + scaling.kept] = slopes / scaling.scale[:, None]
         deviations[1 + scaling.kept] = np.sqrt(variances) / scaling.scale[:, None]
-        at_origin, covariance = self.scores(scaling.apply(np.zeros((1, n_columns))))
+        at_origin, covariance = self.scores(Block(scaling.apply(np.zeros((1, n_columns)))))
         means[0], deviations[0] = at_origin[0], np.sqrt(covariance[0].diagonal())
         return means, deviations
 
@@ -170,9 +174,9 @@ class BayesianLogit(Classifier, Estimator):
         posterior = self._posterior
 
         def run(block: Block) -> Array:
-            return work(*posterior.scores(block.toarray()))
+            return work(*posterior.scores(block))
 
-        width = max(posterior.root[0].size, posterior.scaling.width, 100)
+        width = max(posterior.root[0].size, posterior.scaling.width)
         with serial_blas():
             return Design(values, posterior.scaling).map(run, width=width)
 
@@ -186,20 +190,22 @@ class BayesianLogit(Classifier, Estimator):
 
     def decision_function(self, X: Any) -> Array:
         """The predictive log odds; with three or more classes, the predictive log probabilities."""
-        return self._by_block(self._read(X), _predictive_scores)
+        return self._by_block(self._read(X), predictive_scores)
 
     def predict_proba(self, X: Any) -> Array:
-        scores = self.decision_function(X)
-        return np.exp(scores) if scores.ndim == 2 else special.expit(np.outer(scores, [-1, 1]))
+        def work(means: Array, covariances: Array) -> Array:
+            scores = predictive_scores(means, covariances)
+            return np.exp(scores) if scores.ndim == 2 else Logistic().probabilities(scores)
+
+        return self._by_block(self._read(X), work)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Posterior modes, standard deviations and credible intervals."""
         check_is_fitted(self)
-        names = list(self._columns.names or (f"x{j}" for j in range(self._columns.count)))
-        names = ["(Intercept)" if "Intercept" in names else "Intercept", *names]
-        index = (
-            names if len(self.coef_) == 1 else pd.MultiIndex.from_product([self.classes_, names])
-        )
+        titles = self._columns.titles
+        index = pd.Index([intercept_name(titles), *titles], tupleize_cols=False)
+        if len(self.coef_) > 1:
+            index = by_outcome("class", self.classes_.tolist(), index)
         means = np.column_stack([self.intercept_, self.coef_]).ravel()
         deviations = np.column_stack([self.intercept_sd_, self.coef_sd_]).ravel()
         table = coefficient_table(index, means, deviations, level).assign(z=np.nan, p=np.nan)
@@ -218,21 +224,6 @@ class BayesianLogit(Classifier, Estimator):
             level=level,
             is_log_odds=len(self.coef_) == 1,
         )
-
-
-def _predictive_scores(means: Array, covariances: Array) -> Array:
-    """Exact for two classes. For more, each pair's odds are averaged, and then combined."""
-    if means.shape[1] == 1:
-        return predictive_log_odds(means[:, 0], np.sqrt(covariances[:, 0, 0]))
-    first, second = np.triu_indices(means.shape[1], 1)
-    variances = covariances.diagonal(0, 1, 2)
-    spread = variances[:, first] + variances[:, second] - 2 * covariances[:, first, second]
-    against = np.zeros(covariances.shape)
-    against[:, first, second] = predictive_log_odds(
-        means[:, second] - means[:, first], np.sqrt(np.maximum(spread, 0.0))
-    )
-    against -= against.swapaxes(1, 2)
-    return special.log_softmax(-special.logsumexp(against, axis=2), axis=1)
 
 
 def _check_problem(problem: Problem) -> None:

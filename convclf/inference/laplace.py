@@ -1,4 +1,4 @@
-"""The Laplace approximation to a logit's posterior, its evidence, and its predictions.
+"""The Laplace approximation to a logit's posterior, and its evidence.
 
 A Gaussian prior with precision a is the ridge penalty a / n, so the mode is a Newton fit, and each
 precision starts from the last. At one fit the likelihood's quadratic model gives the evidence of
@@ -9,7 +9,7 @@ with the mode.
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize, special
+from scipy import optimize
 
 from ..arrays import Array, add_diagonal, cholesky
 from ..risks import VectorRisk
@@ -85,25 +85,3 @@ class Evidence:
             if all(abs(guess - end) > 2e-3 or end in (lowest, highest) for end in ends):
                 return float(np.exp(guess))
             reach *= 4
-
-
-_NORMAL_NODES, _NORMAL_WEIGHTS = special.roots_hermitenorm(20)
-_NORMAL_WEIGHTS /= _NORMAL_WEIGHTS.sum()
-_LOGISTIC_NODES = np.linspace(-36, 36, 109)
-_LOGISTIC_WEIGHTS = np.cosh(_LOGISTIC_NODES / 2) ** -2
-_LOGISTIC_WEIGHTS /= _LOGISTIC_WEIGHTS.sum()
-
-
-def predictive_log_odds(mean: Array, sd: Array) -> Array:
-    """The log odds of E sigmoid(f) for a Gaussian f, by quadrature.
-
-    That is P(logistic < f), and the sum runs over whichever of the two is narrower, so that the
-    function under it is smooth. The smaller tail is taken, to keep its digits.
-    """
-    low, is_narrow, tail = -np.abs(mean), sd <= 1.2, np.empty(mean.shape)
-    scores = low[is_narrow, None] + sd[is_narrow, None] * _NORMAL_NODES
-    tail[is_narrow] = special.expit(scores) @ _NORMAL_WEIGHTS
-    scores = (low[~is_narrow, None] - _LOGISTIC_NODES) / sd[~is_narrow, None]
-    tail[~is_narrow] = special.ndtr(scores) @ _LOGISTIC_WEIGHTS
-    # Averaging never moves a probability away from a half, which bounds a tail that underflows.
-    return -np.sign(mean) * np.clip(special.logit(tail), low, 0.0)

@@ -88,6 +88,9 @@ class Summary(Printable):
     def footnotes(self) -> list[str]:
         return [*([f"No p-values: {self.reason}"] if self.reason else []), *self.notes]
 
+    def _facts(self) -> list[list[str]]:
+        return [[name, statistic_text(v, self.digits)] for name, v in self.statistics.items()]
+
     def _layout(self) -> Layout:
         table, tail = self.table, 50 * (1 - self.level)
         cells = {name: [number(v, self.digits) for v in table[name]] for name in table}
@@ -103,7 +106,6 @@ class Summary(Printable):
         labels = [row_label(key) for key in table.index]
         for position, mark in self.marks.items():
             labels[position] += f" ({mark})"
-        facts = [[name, statistic_text(v, self.digits)] for name, v in self.statistics.items()]
         rows = list(zip(labels, *cells.values(), strict=True))
         header = ["", *(titles.get(name, name) for name in cells)]
-        return Layout(self.title, header, [rows, facts], self.footnotes)
+        return Layout(self.title, header, [rows, self._facts()], self.footnotes)

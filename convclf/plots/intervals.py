@@ -13,9 +13,9 @@ from matplotlib.axes import Axes
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from ..inference.any_model import summary_of
 from ..inference.summary import Summary
 from ..parameters import check_number
-from ..selection.reports import summary_of
 from .canvas import GUIDE, MARKERS, axes, column_text, legend, literal, palette, scales, unwrap
 
 

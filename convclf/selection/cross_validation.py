@@ -21,12 +21,13 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Array
 from ..columns import counted
 from ..errors import TuningWarning, quiet_fits
+from ..inference.any_model import summary_of
 from ..inference.summary import Summary, coefficient_table
 from .folds import make_folds, read_groups
 from .grids import edges, read_grid
 from .held_out import HeldOut, evaluate
 from .leave_one_out import closed_form
-from .reports import curve_table, describe, edge_note, failure_notes, failure_table, summary_of
+from .reports import curve_table, describe, edge_note, failure_notes, failure_table
 from .samples import Outcomes, Sample, last_step
 from .scoring import find_scoring
 from .sweeps import configured
@@ -154,6 +155,10 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
     @_chosen_has("predict_proba")
     def predict_proba(self, X: Any, **options: Any) -> Array:
         return self._chosen().predict_proba(X, **options)
+
+    @_chosen_has("predict_log_proba")
+    def predict_log_proba(self, X: Any, **options: Any) -> Array:
+        return self._chosen().predict_log_proba(X, **options)
 
     @_chosen_has("decision_function")
     def decision_function(self, X: Any, **options: Any) -> Array:

@@ -109,7 +109,3 @@ def _losses(
     except FAILURES as error:
         return error
     return losses if np.isfinite(losses).all() else ValueError("Its score is not finite.")
-
-
-def first_sentence(error: Exception) -> str:
-    return str(error).partition("\n")[0].partition(". ")[0].rstrip(".")

@@ -7,20 +7,18 @@ constraints add inequalities of their own. `cone.partition` then decides exactly
 
 from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import numpy as np
 
 from ..arrays import Array
 from ..conditions import BudgetLimit, LinearRows
 from ..design.remote import is_distributed
+from ..problem import Problem
 from ..risks import Risk, VectorRisk
 from ..scaled import ScaledProblem
 from .cone import partition
 from .distributed_cone import StrictRows, partition_parts
-
-if TYPE_CHECKING:
-    from ..problem import Problem
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +137,7 @@ def strict_rows(risk: Risk, free: Array, extra: Array | None = None) -> tuple[St
     return StrictRows(int(mask.sum()), mask, np.flatnonzero(mask.any(axis=1))), direction
 
 
-def find_separation(problem: "Problem") -> Separation:
+def find_separation(problem: Problem) -> Separation:
     """Decide for the problem's penalty, bounds and linear rows. cvxpy code is not consulted."""
     scaled, coordinates = problem.scaled, problem.coordinates
     free = free_parameters(scaled)
@@ -160,7 +158,7 @@ def find_separation(problem: "Problem") -> Separation:
     return describe(problem, direction, strict)
 
 
-def every_row(problem: "Problem") -> StrictRows:
+def every_row(problem: Problem) -> StrictRows:
     values, count = problem.data.values, len(problem.data.weights)
     if not is_distributed(values):
         return StrictRows(count, np.ones((count, 1), dtype=bool), np.arange(count))
@@ -169,7 +167,7 @@ def every_row(problem: "Problem") -> StrictRows:
     return StrictRows(count, np.broadcast_to(True, (count, 1)), rows)
 
 
-def describe(problem: "Problem", params: Array, strict: StrictRows) -> Separation:
+def describe(problem: Problem, params: Array, strict: StrictRows) -> Separation:
     """A direction in the solvers' coordinates, in the user's terms and with largest entry 1."""
     data = problem.data
     direction, intercept = problem.coordinates.direction_to_user(params)
