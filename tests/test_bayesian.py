@@ -133,3 +133,15 @@ def test_refusals():
         cc.BayesianLogit(0).fit(X, y)
     with pytest.raises(ValueError, match="too large"):
         cc.BayesianLogit().fit(sparse.eye_array(4000), np.arange(4000) % 2)
+
+
+def test_a_wide_posterior_keeps_its_digits_beside_a_column_in_huge_units():
+    rows, y = np.random.default_rng(0).normal(size=(43, 90)), np.arange(40) % 2
+
+    def deviations(unit):
+        X = rows * np.where(np.arange(90) == 5, unit, 1.0)
+        model = cc.BayesianLogit(1.0, standardize=False).fit(X[:40], y)
+        return [*model.score_distribution(X[38:])[1], model.coef_sd_[0, 5] * unit]
+
+    # Either prior is as good as flat for that column.
+    assert deviations(1e9) == pytest.approx(deviations(1e3), rel=1e-4)

@@ -293,3 +293,12 @@ def test_every_form_of_one_restriction_gives_one_test(frame):
     for form in [0, 0, 1], pd.Series([0, 0, 1]), pd.Series(by_name), pd.DataFrame([by_name]), [1]:
         assert fit.wald_test(form).statistic == pytest.approx(z**2)
     assert fit.wald_test([0, 1]).df == 2
+
+
+def test_selected_terms_get_no_likelihood_ratio_p_values(frame):
+    X = frame[["age", "income"]]
+    chosen = cc.SubsetSelection(cc.Logit(), size=1).fit(X, frame.y).estimator_
+    with pytest.raises(ValueError, match="chosen on these rows"):
+        chosen.profile_intervals(X[list(chosen.column_names_)], frame.y)
+    with pytest.raises(ValueError, match="chosen on these rows"):
+        cc.likelihood_ratio_test(chosen, cc.Logit().fit(X, frame.y))

@@ -31,6 +31,8 @@ from .base import Classifier, Estimator
 
 MOST_PARAMETERS = 3000
 MOST_SPANNING_ENTRIES = 20_000_000  # of the dense basis of wide, sparse rows
+# A squared distance from the span that is this small a share is measured again, not by subtraction.
+FEW_DIGITS = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +54,10 @@ class _Posterior:
         if self.span is not None:
             rows = block.toarray()
             inside = rows[:, 1:] @ self.span
-            unseen = np.maximum(np.sum(rows[:, 1:] ** 2, axis=1) - np.sum(inside**2, axis=1), 0.0)
+            squares = np.sum(rows[:, 1:] ** 2, axis=1)
+            unseen = squares - np.sum(inside**2, axis=1)
+            lost = unseen < FEW_DIGITS * squares
+            unseen[lost] = np.sum((rows[lost, 1:] - inside[lost] @ self.span.T) ** 2, axis=1)
             across = np.multiply.outer(unseen, self._prior_covariance(n_scores))
             block = Block(np.hstack([rows[:, :1], inside]))
         both = block.dot(np.hstack([self.mode, self.root.reshape(len(self.root), -1)]))
@@ -69,7 +74,9 @@ class _Posterior:
         if self.span is None:
             variances = np.sum(root**2, axis=2)
         else:
-            slopes, unseen = self.span @ slopes, np.maximum(1 - np.sum(self.span**2, axis=1), 0.0)
+            slopes, unseen = self.span @ slopes, 1 - np.sum(self.span**2, axis=1)
+            for j in np.flatnonzero(unseen < FEW_DIGITS):
+                unseen[j] = np.sum((self.span @ self.span[j] - (np.arange(len(unseen)) == j)) ** 2)
             seen = [np.sum((self.span @ root[:, k]) ** 2, axis=1) for k in range(n_scores)]
             variances = (
                 np.transpose(seen) + unseen[:, None] * self._prior_covariance(n_scores)[0, 0]

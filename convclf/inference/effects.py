@@ -150,7 +150,7 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
 def marginal_effects(
     estimates: Estimates, scenario: Scenario, offset: Array | None, discrete: Any, level: float
 ) -> pd.DataFrame:
-    discrete = [discrete] if isinstance(discrete, str | int) else discrete
+    discrete = [discrete] if np.isscalar(discrete) else discrete
     averages = _Averages(estimates, scenario, None if offset is None else scenario.by_row(offset))
     labels, found = zip(*_effects(averages, set(map(scenario.variable, discrete))), strict=True)
     effects = np.stack(found, axis=1).reshape(-1, 1 + len(estimates.flat))

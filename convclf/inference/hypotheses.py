@@ -129,12 +129,10 @@ def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTe
 
 
 def require_likelihood(estimates: Estimates, purpose: str) -> None:
-    if estimates.restriction is not None:
-        raise ValueError(f"This fit has no {purpose}: {estimates.reason}")
-    if estimates.covariance is not None and estimates.covariance.is_robust:
+    if (covariance := estimates.require_covariance(purpose)).is_robust:
         raise ValueError(
             f"A {purpose} takes the model as true and the rows as independent, but this fit's "
-            f"errors are {estimates.covariance.description}. Use wald_test and the summary's "
+            f"errors are {covariance.description}. Use wald_test and the summary's "
             "intervals, or fit with cov='model' and no cluster."
         )
 
