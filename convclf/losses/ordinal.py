@@ -15,7 +15,7 @@ from .base import Loss
 from .binary import BinaryLikelihood, Logistic, Probit
 
 # Stands in for the missing cut-point of an end level: no probability lies beyond it.
-FAR = 1e10
+FAR = 1e18
 
 
 class IntervalDerivatives(NamedTuple):

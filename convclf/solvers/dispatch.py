@@ -15,7 +15,7 @@ from ..scaled import ScaledProblem
 from ..solution import Solution
 from ..threads import serial_blas
 from .back_ends import BackEnd
-from .barrier import Barrier
+from .barrier import BLURRED, Barrier
 from .base import Progress, Solver
 from .budget import BudgetSearch, has_lone_budget
 from .closed_form import ClosedForm
@@ -117,7 +117,9 @@ def solve(
                 return package(problem, solver, iterate, verdict, progress)
             existence.diagnose(iterate.params, verdict.objective, iterate.report)
             failures.append((package(problem, solver, iterate, verdict, progress), iterate.report))
-            if progress.exhausted:
+            # Where rounding stopped the barrier, the first-order back ends would only waste time.
+            is_blurred = isinstance(solver, Barrier) and iterate.report == BLURRED
+            if progress.exhausted or (is_blurred and scaled.loss.smooth):
                 break
     last, report = min(failures, key=lambda failure: failure[0].certificate)
     remedy = "Raise max_iter" if progress.exhausted else "Try another solver (see compare_solvers)"

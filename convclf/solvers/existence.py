@@ -15,7 +15,7 @@ from ..errors import InfeasibleError, NotSeparableError, SeparationError
 from ..losses import Discriminant, HardMargin
 from ..losses.binary import BinaryLikelihood
 from ..risks import DiscriminantRisk
-from ..scaled import ScaledProblem
+from ..scaled import UNBOUNDED, ScaledProblem
 from ..terms import Terms
 from .back_ends import pose_rest
 from .base import LARGEST_SYSTEM
@@ -54,8 +54,8 @@ class Existence:
             self.check_separation()
 
     def diagnose(self, params: Array, objective: float, report: str) -> None:
-        """After a failure."""
-        self._check_bounded(params, objective)
+        """After a failure. One that ends this low has met the limit of floats, floor or none."""
+        self._check_bounded(params, -np.inf if objective < UNBOUNDED else objective)
         self._check_feasible()
         self.check_separation()
         risk = self.scaled.risk
@@ -120,8 +120,11 @@ class Existence:
         cost, constraints, _ = pose_rest(scaled, near)
         if not np.isfinite(solve_precisely(cp.Minimize(cost + cp.sum_squares(near)), constraints)):
             return True
-        # No bound that a user would write allows a mean margin of a million.
-        far, lowest = 1e6, scaled.penalty(near.value)
+        # No bound that a user would write allows a million, in the margins or in the coefficients.
+        far, lowest = (
+            1e6 / min(1.0, self.problem.coordinates.factors.min()),
+            scaled.penalty(near.value),
+        )
         known = self.problem.coordinates.from_user(found.direction, found.intercept)
         growth = scaled.penalty(near.value + far * known / np.abs(known).max()) - lowest
         cost, constraints, _ = pose_rest(scaled, near.value + far * direction)

@@ -5,7 +5,9 @@ rival's, or its score against the cut-points on either side. Penalties rule colu
 constraints add inequalities of their own. `cone.partition` then decides exactly.
 """
 
-from dataclasses import dataclass, field
+import copy
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 from typing import Any, cast
 
@@ -13,7 +15,9 @@ import numpy as np
 
 from ..arrays import Array
 from ..conditions import BudgetLimit, LinearRows
+from ..design import Design
 from ..design.remote import is_distributed
+from ..errors import ConvergenceError
 from ..problem import Problem
 from ..risks import Risk, VectorRisk
 from ..scaled import ScaledProblem
@@ -137,6 +141,18 @@ def strict_rows(risk: Risk, free: Array, extra: Array | None = None) -> tuple[St
     return StrictRows(int(mask.sum()), mask, np.flatnonzero(mask.any(axis=1))), direction
 
 
+def _unmixed(problem: Problem) -> Problem:
+    """The same problem, with its columns only centred and scaled."""
+    twin, scaling = (
+        copy.copy(problem),
+        replace(problem.coordinates.scaling, mixed=None, mixing=None),
+    )
+    risk = replace(problem.scaled.risk, design=Design(problem.data.values, scaling))
+    coordinates = replace(problem.coordinates, scaling=scaling)
+    vars(twin)["_scaled_form"] = replace(problem.scaled, risk=risk), coordinates
+    return twin
+
+
 def find_separation(problem: Problem) -> Separation:
     """Decide for the problem's penalty, bounds and linear rows. cvxpy code is not consulted."""
     scaled, coordinates = problem.scaled, problem.coordinates
@@ -146,6 +162,12 @@ def find_separation(problem: Problem) -> Separation:
         return strict_rows(scaled.risk, mask, constraint_rows(scaled, mask))
 
     strict, direction = among(free)
+    if coordinates.scaling.mixed is not None:
+        # Mixing nearly collinear columns rounds away the exact ties that quasi-separation rests on.
+        with suppress(ConvergenceError):
+            plain = find_separation(_unmixed(problem))
+            if plain and plain.strict.sum() >= strict.n_strict:
+                return plain
     if strict.n_strict and coordinates.scaling.mixed is None:
         # If one or two columns do all of it, they are the diagnosis, and the rest only confuse.
         column = coordinates.source // coordinates.statement.n_scores  # -1 for an intercept
