@@ -94,6 +94,8 @@ def _decreases(
         yield diagonal_decrease(residual, curvature, radius), None
     elif side > CHEAP_HESSIAN:
         diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
+        if side <= LARGEST_HESSIAN:  # a penalty's own curvature is a floor with no guess in it
+            diagonal = np.where(curvature > 0, 0.0, diagonal)
         yield diagonal_decrease(residual, diagonal + curvature, radius), None
     if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
         return

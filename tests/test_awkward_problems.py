@@ -9,6 +9,8 @@ from awkward.cases import draw
 from awkward.judge import judge
 
 HARD_SEEDS = {
+    "quasi-separation beside raw powers": 4494,
+    "a loose cvxpy bound on large units": 4819,
     "a bridge beside a lasso": 409,
     "a wide bridge under cvxpy code": 423,
     "a first step that crosses the cut-points": 119,

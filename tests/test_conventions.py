@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import sklearn
 import statsmodels.api as sm
 from scipy import optimize
 from sklearn import linear_model, svm
@@ -30,6 +31,8 @@ def ours(loss, q, standardize=False):
 @pytest.mark.parametrize("q", [1, 2])
 def test_scikit_learn(q):
     C = cc.convert_lambda(LAM, "scikit-learn", n=N)
+    if q == 1 and sklearn.__version__.startswith("1.7"):
+        pytest.skip("l1_ratio alone selects the lasso only from scikit-learn 1.8")
     options = {"l1_ratio": 2 - q, "solver": "saga", "tol": 1e-10, "max_iter": 10**5}
     logit = linear_model.LogisticRegression(C=C, **options).fit(X, LABELS)
     assert logit.coef_[0] == ours(LOGISTIC, q)

@@ -9,7 +9,7 @@ from samples import QUASI, SEPARATED, simulate
 from scipy import sparse
 
 import convclf as cc
-from convclf.losses import Logistic, Multinomial, Probit, Squared
+from convclf.losses import Logistic, Multinomial, Ordinal, Probit, Squared
 
 X, SCORE, NOISY = simulate(0, 200, 3)
 Y = NOISY > 0
@@ -151,7 +151,7 @@ def test_a_certificate_counts_a_column_that_the_next_step_would_bring_in(seed):
 
 @pytest.mark.parametrize("code", [1e8, 9_999_999_999, 1e12])
 @pytest.mark.parametrize("penalty", [None, cc.Lasso(1e-12)], ids=repr)
-@pytest.mark.parametrize("loss", [Logistic(), Probit(), Multinomial()], ids=repr)
+@pytest.mark.parametrize("loss", [Logistic(), Probit(), Multinomial(), Ordinal()], ids=repr)
 def test_a_far_outlier_on_its_own_side_changes_nothing(loss, penalty, code):
     rng = np.random.default_rng(0)
     values = rng.normal(size=(200, 2))
@@ -183,3 +183,19 @@ def test_wide_fits_with_a_leverage_point_do_not_crawl(penalty):
     wide[0] *= 1e3
     problem = cc.Problem(wide, wide @ rng.normal(size=40), Squared(), penalty)
     assert problem.solve("prox-newton", max_iter=30).certificate.holds
+
+
+def test_a_large_ridge_is_not_certified_along_a_direction_that_the_diagonal_misses():
+    """With no intercept, a timestamp and a constant are one column to a part in a million."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(700, 520))
+    y = values[:, 0] + rng.logistic(size=700) > 0
+    values[:, 0], values[:, 1] = 1.7e9 + 1e3 * values[:, 0], 1.0
+    penalty = cc.Ridge(0.01, weights={0: 1, 1: 1e-14})
+    problem = cc.Problem(values, y, Logistic(), penalty, intercept=False, standardize=True)
+    best = problem.solve()
+    without = values.copy()
+    without[:, 0] = 0.0
+    blind = cc.Problem(without, y, Logistic(), penalty, intercept=False, standardize=True).solve()
+    assert problem.objective(blind.coef) > 1.001 * best.objective
+    assert not problem.certify(blind.coef).holds
