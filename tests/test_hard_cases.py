@@ -199,3 +199,20 @@ def test_a_large_ridge_is_not_certified_along_a_direction_that_the_diagonal_miss
     blind = cc.Problem(without, y, Logistic(), penalty, intercept=False, standardize=True).solve()
     assert problem.objective(blind.coef) > 1.001 * best.objective
     assert not problem.certify(blind.coef).holds
+
+
+@pytest.mark.parametrize("code", [1e6, 999_999_999, 9_999_999_999, 1e12, 1e15, 9.97e36])
+@pytest.mark.parametrize(
+    "model", [cc.Logit(), cc.SVM(), cc.SVM(cc.Lasso(1e-3)), cc.SVM(loss="squared_hinge")], ids=repr
+)
+def test_a_missing_value_code_gives_the_right_slope_or_is_named(model, code):
+    values, y = X.copy(), Y.copy()
+    values[0, 0], y[0] = 1e3, True
+    expected = model.fit(values, y).coef_
+    values[0, 0] = code
+    try:
+        found = model.fit(values, y).coef_
+    except ValueError as error:
+        assert code > 1e8 and f"X holds {code:g} in column 0" in str(error)
+    else:
+        assert found == pytest.approx(expected, abs=1e-4)

@@ -20,6 +20,7 @@ from ..terms import Terms
 from .back_ends import pose_rest
 from .base import LARGEST_SYSTEM
 from .cone import positive_dependence
+from .outliers import check_outliers
 from .separation import (
     RowInequalities,
     Separation,
@@ -50,6 +51,7 @@ class Existence:
     def confirm(self, params: Array, objective: float, residual: Array) -> None:
         """After a certified answer: a likelihood can look converged on its way to infinity."""
         self._check_bounded(params, objective)
+        check_outliers(self.problem, params)
         if self._may_separate and not self._overlap_is_proved(params, residual):
             self.check_separation()
 
@@ -57,6 +59,7 @@ class Existence:
         """After a failure. One that ends this low has met the limit of floats, floor or none."""
         self._check_bounded(params, -np.inf if objective < UNBOUNDED else objective)
         self._check_feasible()
+        check_outliers(self.problem)
         self.check_separation()
         risk = self.scaled.risk
         direction = (

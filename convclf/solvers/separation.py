@@ -23,6 +23,7 @@ from ..risks import Risk, VectorRisk
 from ..scaled import ScaledProblem
 from .cone import partition
 from .distributed_cone import StrictRows, partition_parts
+from .outliers import check_outliers
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +163,8 @@ def find_separation(problem: Problem) -> Separation:
         return strict_rows(scaled.risk, mask, constraint_rows(scaled, mask))
 
     strict, direction = among(free)
+    if strict.n_strict:
+        check_outliers(problem)
     if coordinates.scaling.mixed is not None:
         # Mixing nearly collinear columns rounds away the exact ties that quasi-separation rests on.
         with suppress(ConvergenceError):
