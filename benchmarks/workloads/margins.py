@@ -13,6 +13,7 @@ from sklearn.svm import SVC, LinearSVC
 import convclf as cc
 
 from ..data import logit_data, multiclass_data, public_file, separable_data, shape_of
+from ..dispatch import simulate
 from ..harness import Peer, Race, workload
 from .likelihoods import coefficients, race_of
 
@@ -127,6 +128,23 @@ def wide_margin(scale, seed):
 
     by_hand = Peer("libsvm, given X X'", on_products, (1e-6, 1e-7, 1e-9))
     return race_of(cc.SVM(), X, y, [by_hand, liblinear(X, y, ROUGH)])
+
+
+@workload("soft margin under a lasso, sparse")
+def lasso_margin(scale, seed):
+    X, y = simulate(seed, 1000 * scale, 2500, 0.01)
+    model = cc.SVM(cc.Lasso(0.002))
+
+    def by_hand(tol):
+        coef, intercept = cp.Variable(X.shape[1]), cp.Variable()
+        loss = cp.mean(cp.pos(1 - cp.multiply(2 * y - 1, X @ coef + intercept)))
+        program = cp.Problem(cp.Minimize(loss + 0.002 * cp.norm1(coef)))
+        program.solve("CLARABEL", tol_gap_abs=tol, tol_gap_rel=tol)
+        return coef.value, intercept.value
+
+    return race_of(
+        model, X, y, [Peer("cvxpy with Clarabel", by_hand, (1e-6, 1e-8), uses_blas=False)]
+    )
 
 
 @workload("soft margin, small", 1)

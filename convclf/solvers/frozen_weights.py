@@ -68,8 +68,8 @@ class PairWeights:
 
     def drift(self, curvature: Array) -> tuple[float, float]:
         least = second = np.full(len(self.rows), np.inf)
-        for now, frozen in zip(curvature.T, self.probabilities, strict=True):
-            ratios = np.where(frozen > 0, now[self.rows] / (frozen + 1e-300), np.inf)
+        now = curvature.T.take(self.rows, axis=1)
+        for ratios in np.where(self.probabilities > 0, now / (self.probabilities + 1e-300), np.inf):
             least, second = np.minimum(least, ratios), np.minimum(second, np.maximum(least, ratios))
         return (least * second).min(initial=1.0), self._total(curvature.T) / self.total
 

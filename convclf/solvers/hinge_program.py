@@ -91,10 +91,10 @@ class HingeProgram:
             cushion = max(0.05, shortfall.max())
         weights = np.where(soft, self.caps / 2, typical)
         scales = self._slack_scales(weights)
-        cushion = cushion * scales
-        surplus = np.maximum(-shortfall, 0.0) + cushion
+        least = cushion * scales
+        surplus = np.maximum(-shortfall, 0.0) + least
         excess = (surplus + shortfall) * soft
-        duals = weights * np.where(soft, 2 * excess / (excess + surplus), cushion / surplus)
+        duals = weights * np.where(soft, 2 * excess / (excess + surplus), least / surplus)
         room = np.where(soft, 2 * weights * surplus / (excess + surplus), weights)
         return np.array([duals, room, surplus, excess]), weights * scales
 

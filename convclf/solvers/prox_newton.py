@@ -8,17 +8,19 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificate import Iterate
+from ..risks import Risk
 from ..scaled import ScaledProblem
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_loss
 from .continuation import can_follow, follow
 from .descent import descend
+from .newton import HESSIANS_A_FIT
 from .penalised_model import minimise_penalised_model
 from .prices import hessian_price
 
 LARGEST_DENSE_MODEL = 1500
 FEW_PARAMETERS = 64
 LONG_PASS = 200_000
-PASSES_A_FIT = 16  # of a fit by working sets
+PASSES_A_FIT = 18  # of a fit by working sets
 
 
 class ProxNewton(Solver):
@@ -33,8 +35,7 @@ class ProxNewton(Solver):
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
         risk, terms = problem.risk, problem.terms
         makes_zeros = terms.l1.any() or terms.bounds is not None or terms.group is not None
-        is_tall = risk.n_scores == 1 and risk.sample is not None
-        if risk.size <= FEW_PARAMETERS or is_tall or _one_gram_pays(problem) or not makes_zeros:
+        if takes_all_columns(risk) or not makes_zeros:
             return Iterate(_descend(problem, start, progress))
         is_large = risk.design.entries * risk.n_scores > LONG_PASS
         is_cold = start is None and progress.max_iter is None
@@ -48,11 +49,16 @@ class ProxNewton(Solver):
         )
 
 
-def _one_gram_pays(problem: ScaledProblem) -> bool:
-    """A quadratic loss is its own model, so one Hessian of every column is the whole fit."""
-    risk = problem.risk
-    is_tall = risk.design.entries > 4 * risk.size**2 and risk.size <= LARGEST_DENSE_MODEL
-    return risk.loss.quadratic and is_tall and hessian_price(risk) < PASSES_A_FIT
+def takes_all_columns(risk: Risk, n_fits: int = 1) -> bool:
+    """Whether Hessians of every column cost less than the further passes that working sets take."""
+    if risk.size <= FEW_PARAMETERS or (risk.n_scores == 1 and risk.sample is not None):
+        return True
+    n_hessians = 1 if risk.loss.quadratic else HESSIANS_A_FIT
+    return _is_hessian_small(risk) and n_hessians * hessian_price(risk) < n_fits * PASSES_A_FIT
+
+
+def _is_hessian_small(risk: Risk) -> bool:
+    return risk.design.entries > 8 * risk.size**2 and risk.size <= LARGEST_DENSE_MODEL
 
 
 def _descend(
@@ -67,9 +73,9 @@ def _descend(
 def _grow_working_set(problem: ScaledProblem, params: Array, progress: Progress) -> Array:
     """One score, the KKT residual, both ranks the columns left out and says when to stop."""
     risk, terms = problem.risk, problem.terms
-    always = ~(terms.penalised | np.isfinite(terms.limits).any(axis=0))
+    always = terms.is_smooth_at(np.zeros(risk.size))
     chosen, is_precise, previous = np.zeros(risk.size, dtype=bool), False, np.inf
-    for _ in range(200):
+    for round_number in range(200):
         point = risk.evaluate(params)
         objective = point.value + terms.value(params)
         urgency = np.where(chosen, 0.0, np.abs(terms.residual(params, point.gradient)))
@@ -86,6 +92,10 @@ def _grow_working_set(problem: ScaledProblem, params: Array, progress: Progress)
         chosen |= always | (params != 0)
         n_waiting = int(np.count_nonzero(urgency))
         count = min(n_waiting, max(int(chosen.sum()), 20))
+        # At the null fit, columns are pulled merely for being correlated with those that matter.
+        n_likely = chosen.sum() + n_waiting * (round_number > 0)
+        if n_likely > 0.6 * risk.size and _is_hessian_small(risk):
+            return _descend(problem, params, progress)
         is_precise, previous = n_waiting < 20, objective
         if count:
             chosen[np.argpartition(-urgency, count - 1)[:count]] = True
