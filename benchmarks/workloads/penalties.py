@@ -97,6 +97,24 @@ def by_scipy(X, y, method, **limits):
     return Peer(f"SciPy {method}", run, (1e-5, 1e-6, 1e-7, 1e-8, 1e-10), lambda b: (b[1:], b[0]))
 
 
+def by_parts(X, y, constraint, lam=0.0):
+    """SLSQP over the intercept, and each coefficient's positive and negative parts."""
+    objective, units = logistic_objective(X, y), np.eye(X.shape[1] + 1)
+    join = np.column_stack([units, -units[:, 1:]])
+    prices = np.r_[0, np.full(2 * X.shape[1], lam)]
+
+    def split_objective(parts):
+        value, gradient = objective(join @ parts)
+        return value + prices @ parts, gradient @ join + prices
+
+    def run(tol):
+        limits = {"bounds": [(None, None)] + [(0, None)] * len(prices[1:])}
+        options = {"jac": True, "method": "SLSQP", "tol": tol, "constraints": constraint}
+        return join @ optimize.minimize(split_objective, 0 * prices, **options, **limits).x
+
+    return Peer("SciPy SLSQP", run, (1e-6, 1e-7, 1e-8, 1e-10), lambda b: (b[1:], b[0]))
+
+
 @workload("logit within bounds")
 def bounded(scale, seed):
     X, y = logit_data(seed, 30_000 * scale, 40)
@@ -123,24 +141,18 @@ def monotone(scale, seed):
     return race_of(cc.Logit(constraints=[cc.Linear(steps, lower=0)]), X, y, [peer])
 
 
+@workload("lasso logit, coefficients that sum to zero")
+def compositional(scale, seed):
+    X, y = logit_data(seed, max(2000 * scale, 200), 50)
+    model = cc.Logit(cc.Lasso(0.01), [cc.Linear(np.ones(50), 0, 0)], standardize=False)
+    total = optimize.LinearConstraint([0] + [1] * 50 + [-1] * 50, 0, 0)
+    return race_of(model, X, y, [by_parts(X, y, total, 0.01)])
+
+
 @workload("logit within a budget")
 def budget(scale, seed):
     X, y = logit_data(seed, 20_000 * scale, 20)
-    objective = logistic_objective(X, y)
-    # The intercept, and each coefficient's positive and negative parts.
-    join = np.column_stack([np.eye(21), -np.eye(21)[:, 1:]])
-
-    def split_objective(parts):
-        value, gradient = objective(join @ parts)
-        return value, gradient @ join
-
-    def run(tol):
-        limits = {"bounds": [(None, None)] + [(0, None)] * 40}
-        limits["constraints"] = optimize.LinearConstraint([0] + [1] * 40, ub=3)
-        start, options = np.zeros(41), {"jac": True, "method": "SLSQP", "tol": tol}
-        return join @ optimize.minimize(split_objective, start, **options, **limits).x
-
-    peer = Peer("SciPy SLSQP", run, (1e-6, 1e-7, 1e-8, 1e-10), lambda b: (b[1:], b[0]))
+    peer = by_parts(X, y, optimize.LinearConstraint([0] + [1] * 40, ub=3))
     return race_of(cc.Logit(constraints=[cc.Budget(3)], standardize=False), X, y, [peer])
 
 

@@ -8,14 +8,20 @@ from ..terms import Terms
 
 
 def newton_step(
-    curvature: Curvature, terms: Terms, params: Array, gradient: Array, accuracy: float
+    curvature: Curvature,
+    terms: Terms,
+    params: Array,
+    gradient: Array,
+    accuracy: float,
+    residual: Array | None = None,
 ) -> tuple[Array, float]:
-    """The step on the parameters where `terms` is smooth, and twice the gain that it promises."""
+    """The step on the parameters where `terms` is smooth, and twice the gain that it promises.
+
+    It cancels `residual`, by default the objective's own gradient.
+    """
     free = terms.is_smooth_at(params)
-    residual, extra = (
-        terms.residual(params, gradient)[free],
-        terms.curvature(params, gradient)[free],
-    )
+    residual = (terms.residual(params, gradient) if residual is None else residual)[free]
+    extra = terms.curvature(params, gradient)[free]
     step = np.zeros(len(params))
     if not residual.any():
         return step, 0.0

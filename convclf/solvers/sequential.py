@@ -8,18 +8,20 @@ Clarabel's precision, and small enough, the barrier method takes over.
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Iterate
+from ..certificate import Iterate, assess
 from ..conic import run_back_end
 from ..risks import Curvature, Point
 from ..scaled import ScaledProblem
 from .back_ends import pose_rest, scaled_variable
 from .barrier import Barrier, finish
 from .base import Progress, Solver, needs_smooth_loss
-from .descent import descend
-from .least_distance import nearest_feasible
+from .descent import descend, fit_sample
+from .hessians import sample_problem
+from .least_distance import Polyhedron
 from .sharpen import sharpen
 
 MOST_PARAMETERS = 1500
+DEARER_THAN_CVXPY = 5e6  # multiplications in a pass
 MOST_STEPS, STEPS_BEFORE_BARRIER = 50, 12
 
 
@@ -32,25 +34,29 @@ class Sequential(Solver):
         return needs_smooth_loss(problem)
 
     def run(self, problem: ScaledProblem, start: Array | None, progress: Progress) -> Iterate:
-        latest = Iterate(problem.start)
+        risk, polyhedron = problem.risk, Polyhedron.of(problem)
+        latest, is_exact = Iterate(problem.start), False
 
         def minimise_model(
             posed: ScaledProblem, point: Point, curvature: Curvature, _: float
         ) -> Array:
-            nonlocal latest
-            model = posed, point, np.asarray(curvature)
-            latest = nearest_feasible(*model) or _solve_model(*model)
+            nonlocal latest, is_exact
+            hessian = np.asarray(curvature)
+            exact = polyhedron and polyhedron.nearest(posed.terms, point, hessian)
+            latest, is_exact = exact or _solve_model(posed, point, hessian), exact is not None
             return latest.params
 
         # The line search needs a feasible point to start from, and any model's minimiser is one.
-        origin = problem.risk.evaluate(problem.start if start is None else start, hessian=True)
-        feasible = minimise_model(problem, origin, np.asarray(origin.hessian), 0.0)
+        rough = problem if start is not None or risk.sample is None else sample_problem(problem)[0]
+        origin = rough.risk.evaluate(problem.start if start is None else start, hessian=True)
+        feasible = minimise_model(rough, origin, np.asarray(origin.hessian), 0.0)
         if not np.isfinite(feasible).all():
             return finish(problem, latest, progress)
-        if not np.isfinite(problem.risk.evaluate(feasible).value):  # its cut-points have crossed
-            n_cuts = problem.risk.n_cuts
-            feasible = np.concatenate([origin.params[:n_cuts], feasible[n_cuts:]])
-        progress.record(problem.risk.evaluate(feasible).value + problem.penalty(feasible))
+        if not np.isfinite(rough.risk.evaluate(feasible).value):  # its cut-points have crossed
+            feasible = np.concatenate([origin.params[: risk.n_cuts], feasible[risk.n_cuts :]])
+        if rough is not problem and (is_exact or risk.pass_cost > DEARER_THAN_CVXPY):
+            feasible = fit_sample(problem, feasible, minimise_model)
+        progress.record(risk.evaluate(feasible).value + problem.penalty(feasible))
         params = descend(
             problem,
             feasible,
@@ -59,6 +65,10 @@ class Sequential(Solver):
             precision=1e-6 * progress.tolerance,
             most_steps=MOST_STEPS if Barrier().refusal(problem) else STEPS_BEFORE_BARRIER,
         )
+        if is_exact and rough is not problem:  # its passes are long, and these are all done
+            found = latest._replace(params=params)
+            if assess(problem, found, 1e-5 * progress.tolerance).certificate.holds:
+                return found
         # The last model's minimiser is one step better than `params`, and matches the multipliers.
         if not np.abs(latest.params - params).max() <= 1e-3 * (1 + np.abs(params).max()):
             latest = latest._replace(params=params)
