@@ -34,9 +34,11 @@ def minimise_penalised_model(
     is_dense = isinstance(curvature, np.ndarray)
     rounding = 1e-26 * problem.magnitude(point.value)
     total, unclaimed = 0.0, np.inf
+    # With no zeros or bounds to find, a sweep has only to move parameters off the origin.
+    n_sweeps = 4 if terms.l1.any() or terms.bounds is not None or terms.group is not None else 1
     for round_number in range(MOST_ROUNDS if is_dense else 5):
         if isinstance(curvature, np.ndarray):
-            moved = sweeper.sweep(params, gradient, curvature, n_sweeps=4)
+            moved = sweeper.sweep(params, gradient, curvature, n_sweeps)
         else:
             moved = _proximal_step(sweeper, params, gradient, curvature)
         total += moved

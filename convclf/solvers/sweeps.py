@@ -165,7 +165,8 @@ class Sweeper:
         exponents = np.array(list(others), dtype=float) - 1
         weights = np.array(list(others.values())).reshape(len(others), size).T.copy()
         limits = np.ascontiguousarray(terms.limits)
-        self._steps_each = 20 + 150 * len(others)  # a bridge's coordinate takes a search
+        # A bridge's coordinate takes a search, and so does a group.
+        self._steps_each = 20 + 150 * (len(others) + (terms.group is not None))
         self._layout = terms.l1, terms.l2, limits, exponents, weights, order, starts, scale
 
     def sweep(self, params: Array, gradient: Array, hessian: Array, n_sweeps: int) -> float:
