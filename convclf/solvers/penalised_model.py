@@ -34,10 +34,11 @@ def minimise_penalised_model(
     is_dense = isinstance(curvature, np.ndarray)
     rounding = 1e-26 * problem.magnitude(point.value)
     total, unclaimed = 0.0, np.inf
-    # With no zeros or bounds to find, a sweep has only to move parameters off the origin.
-    n_sweeps = 4 if terms.l1.any() or terms.bounds is not None or terms.group is not None else 1
+    # With no zeros or near-zeros to find, Newton's steps usually do all the work in a few rounds.
+    is_mild = terms.bounds is None and terms.group is None and min(terms.powers, default=2) > 1.3
     for round_number in range(MOST_ROUNDS if is_dense else 5):
         if isinstance(curvature, np.ndarray):
+            n_sweeps = 1 if is_mild and round_number < 3 else 4
             moved = sweeper.sweep(params, gradient, curvature, n_sweeps)
         else:
             moved = _proximal_step(sweeper, params, gradient, curvature)
