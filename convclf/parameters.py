@@ -37,7 +37,8 @@ def check_number(
     name: str, value: Any, lowest: float = 0.0, highest: float = math.inf, *, strict: bool = False
 ) -> float:
     """`value` as a finite float within the limits, which `strict` excludes."""
-    if isinstance(value, Real) and math.isfinite(number := float(value)):
+    is_real = isinstance(value, (float, int, Real))  # the abstract class is slow, so it comes last
+    if is_real and math.isfinite(number := float(value)):
         inside = lowest < number < highest if strict else lowest <= number <= highest
         if inside:
             return number

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .arrays import Array
+from .arrays import Array, all_of
 from .columns import check_spellings, counted, is_blank, listing, rows_where
 
 MOST_CLASSES = 1000
@@ -86,7 +86,7 @@ def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -
         )
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must hold real numbers ({error}). Convert it first.") from None
-    if not np.isfinite(numbers).all():
+    if not all_of(np.isfinite(numbers)):
         rows = np.unique(np.nonzero(~np.isfinite(numbers))[0])
         raise ValueError(
             f"{name} contains NaN or infinity in {counted('row', rows)}. Drop or mend those rows."

@@ -113,7 +113,9 @@ def _response_unit(statement: Statement, shares: Array, centred: Array) -> float
             "The values of y are beyond 1e100 or below 1e-100 in size, where their squares are "
             "unsafe. Change their units."
         )
-    spreads = np.atleast_1d(np.sqrt(shares @ centred**2))
+    spreads = np.sqrt(shares @ centred**2)
+    if not spreads.ndim:
+        return float(spreads) or 1.0
     is_exact = statement.terms.bounds is None and set(statement.terms.powers) <= {2.0}
     is_exact = is_exact and statement.terms.group is None and not statement.conditions
     is_uneven = spreads.max() > 1e3 * spreads.min(where=spreads > 1e-15 * largest, initial=np.inf)

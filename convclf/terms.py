@@ -8,13 +8,15 @@ Whatever the user names, solvers and certificates meet this one form:
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Expression
+from .arrays import Array, Expression, any_of
+from .caching import cached_property
+
+UNBOUNDED = np.array([[-np.inf], [np.inf]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,32 +41,34 @@ class Terms:
 
     @cached_property
     def limits(self) -> Array:
-        unbounded = np.array([[-np.inf], [np.inf]])
-        return unbounded.repeat(self.size, axis=1) if self.bounds is None else self.bounds
+        return UNBOUNDED.repeat(self.size, axis=1) if self.bounds is None else self.bounds
 
     @cached_property
     def penalised(self) -> Array:
-        grouped = np.zeros(self.size) if self.group_scale is None else self.group_scale
-        return sum(self.powers.values(), grouped) > 0
+        grouped = [] if self.group_scale is None else [self.group_scale]
+        return self._any_positive([*self.powers.values(), *grouped])
 
     @cached_property
     def kinked(self) -> Array:
         """Where the curvature is infinite at zero, so that Newton's steps must not cross it."""
-        return sum((w for q, w in self.powers.items() if q < 2), np.zeros(self.size)) > 0
+        return self._any_positive([w for q, w in self.powers.items() if q < 2])
+
+    def _any_positive(self, weights: list[Array]) -> Array:
+        return sum(weights[1:], weights[0]) > 0 if weights else np.zeros(self.size, dtype=bool)
 
     @property
     def is_convex(self) -> bool:
-        return all(q >= 1 for q in self.powers)
+        return min(self.powers, default=1) >= 1
 
     @cached_property
     def is_smooth(self) -> bool:
-        return self.bounds is None and self.group is None and all(q >= 2 for q in self.powers)
+        return self.bounds is None and self.group is None and min(self.powers, default=2) >= 2
 
     def __add__(self, other: "Terms") -> "Terms":
         assert self.group is None or other.group is None
         powers = dict(self.powers)
         for q, weights in other.powers.items():
-            if weights.any():
+            if any_of(weights):
                 powers[q] = powers.get(q, 0.0) + weights
         bounds = self.bounds if other.bounds is None else other.bounds
         if self.bounds is not None and other.bounds is not None:
@@ -74,20 +78,20 @@ class Terms:
         return Terms(self.size, powers, bounds, grouped.group, grouped.group_scale)
 
     def __mul__(self, factor: float) -> "Terms":
+        if factor == 1:
+            return self
         if factor == 0:
             return Terms(self.size, bounds=self.bounds)
         powers = {q: factor * weights for q, weights in self.powers.items()}
         group_scale = None if self.group_scale is None else factor * self.group_scale
-        return replace(self, powers=powers, group_scale=group_scale)
+        return Terms(self.size, powers, self.bounds, self.group, group_scale)
 
     def stretched(self, factors: Array) -> "Terms":
         """The penalty of `factors * x`, as a function of x. Bounds need positive factors."""
-        return replace(
-            self,
-            powers={q: weights * factors**q for q, weights in self.powers.items()},
-            bounds=None if self.bounds is None else self.bounds / factors,
-            group_scale=None if self.group_scale is None else self.group_scale * factors,
-        )
+        powers = {q: weights * factors**q for q, weights in self.powers.items()}
+        bounds = None if self.bounds is None else self.bounds / factors
+        group_scale = None if self.group_scale is None else self.group_scale * factors
+        return Terms(self.size, powers, bounds, self.group, group_scale)
 
     def take(self, index: Array) -> "Terms":
         """The terms of the parameters at `index`, where -1 stands for one that has none."""
@@ -96,7 +100,7 @@ class Terms:
             return None if values is None else np.where(index < 0, free, values[..., index])
 
         powers = {q: pick(weights) for q, weights in self.powers.items()}
-        bounds = pick(self.bounds, np.array([[-np.inf], [np.inf]]))
+        bounds = pick(self.bounds, UNBOUNDED)
         return Terms(len(index), powers, bounds, pick(self.group), pick(self.group_scale))
 
     def linearised(self, point: Array) -> "Terms":
@@ -122,7 +126,10 @@ class Terms:
         return np.sqrt(self.group_sums((self.group_scale * point) ** 2))
 
     def value(self, point: Array) -> float:
-        total = sum(float(w @ np.abs(point) ** q) / q for q, w in self.powers.items())
+        total = 0.0
+        for q, weights in self.powers.items():
+            sizes = point * point if q == 2 else abs(point) if q == 1 else abs(point) ** q
+            total += float(weights.dot(sizes)) / q
         if self.group is not None:
             total += np.sqrt(np.bincount(self.group, (self.group_scale * point) ** 2)).sum()
         return total
@@ -130,10 +137,12 @@ class Terms:
     def residual(self, point: Array, gradient: Array, *, bounded: bool = True) -> Array:
         """The smallest subgradient of the whole objective, given the `gradient` of the rest."""
         for q, weights in self.powers.items():
-            if q > 1:
+            if q == 2:
+                gradient = gradient + weights * point
+            elif q > 1:
                 gradient = gradient + weights * np.sign(point) * np.abs(point) ** (q - 1)
         if 1.0 in self.powers:
-            at_zero = np.clip(-gradient, -self.l1, self.l1)
+            at_zero = np.minimum(np.maximum(-gradient, -self.l1), self.l1)
             gradient = gradient + np.where(point == 0, at_zero, self.l1 * np.sign(point))
         if self.group_scale is not None:
             norms = self.group_norms(point)

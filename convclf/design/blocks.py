@@ -76,6 +76,12 @@ class Scaling:
         return replace(chosen, mixed=np.searchsorted(index, self.mixed), mixing=self.mixing)
 
 
+def _times(left: Array, right: Matrix) -> Array:
+    """Other threads wait for `@` unless its result is large, but `dot` copies a strided array."""
+    is_contiguous = isinstance(right, np.ndarray) and right.flags.forc and left.flags.forc
+    return left.dot(right) if is_contiguous else left @ right
+
+
 class Block:
     """Rows held as a dense array. `weights` are per row, and never negative."""
 
@@ -87,7 +93,7 @@ class Block:
         return self.values @ coef if coef.ndim == 1 else (coef.T @ self.values.T).T
 
     def transpose_dot(self, residuals: Array) -> Array:
-        return (residuals.T @ self.values).T
+        return _times(residuals.T, self.values).T
 
     def gram(self, weights: Array) -> Array:
         """Z' diag(weights) Z. Several columns of weights add a last axis."""
@@ -119,10 +125,10 @@ class Block:
             return first * self._unweighted_gram
         if 0 < values.shape[1] <= NARROW:
             height = SMALL_PRODUCT // values.shape[1] ** 2
-            gram = (values[:height].T * weights[:height]) @ values[:height]
+            gram = _times(values[:height].T * weights[:height], values[:height])
             for start in range(height, len(values), height):
                 rows = slice(start, start + height)
-                gram += (values[rows].T * weights[rows]) @ values[rows]
+                gram += _times(values[rows].T * weights[rows], values[rows])
             return gram
         rooted = values.T * np.sqrt(weights)
         return rooted @ rooted.T  # one operand twice selects BLAS's symmetric update

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ..arrays import Array, Expression, Matrix
 from ..caching import cached_property
-from ..threads import map_shares
+from ..threads import map_shares, serial_blas
 from .blocks import Block, ScaledBlock, Scaling, SparseBlock
 from .remote import add_lists
 
@@ -20,6 +20,8 @@ BLOCK_ENTRIES = 320_000
 FEWEST_ROWS, MOST_TEMPORARIES = 256, 20_000_000
 # Up to this size a scaled copy is cheaper than scaling inside every product.
 COPIED_ENTRIES = 300_000
+# A pass of products that costs less than a gradient on this many entries does not repay threads.
+BRIEF_PASS = 1_000_000
 
 
 class Design:
@@ -109,6 +111,9 @@ class Design:
         def run(share: Sequence[slice]) -> Sequence[Any]:
             return reduce(add_lists, map(on_block, share))
 
+        if portable and not self.is_sparse and self.entries * (1 + width / 8) < BRIEF_PASS:
+            with serial_blas():
+                return list(run(self._slices(width)))
         return list(reduce(add_lists, map_shares(run, self._slices(width))))
 
     def map(self, work: Callable[..., Array], *by_row: Any, width: int = 1) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal, solve_semidefinite, submatrix
+from ..arrays import Array, add_diagonal, any_of, solve_semidefinite, submatrix
 from ..conditions import BudgetLimit, LinearRows
 from ..problem import Problem
 from ..risks import RowRisk, ScalarRisk, VectorRisk
@@ -45,7 +45,7 @@ def _binding_rows(problem: Problem, params: Array) -> Array:
             values, sizes = condition.matrix @ params, abs(condition.matrix) @ (1 + np.abs(params))
             room = np.minimum(values - condition.lower, condition.upper - values)
             rows.append(condition.matrix[room <= 1e-7 * sizes].toarray())
-    return np.vstack(rows)
+    return np.concatenate(rows)
 
 
 def _in_row_space(risk: ScalarRisk, params: Array, moving: Array, bend: Array) -> float:
@@ -76,13 +76,13 @@ def effective_df(problem: Problem, solution: Solution, *, cheap: bool) -> Comple
     if terms is None:
         return Complexity(None)
     moving, bend = terms.is_smooth_at(params), terms.curvature(params, np.zeros(len(params)))
-    size, n_rows = int(moving.sum()), risk.design.shape[0]
+    size, n_rows = int(np.count_nonzero(moving)), risk.design.shape[0]
     binding = _binding_rows(problem, params)[:, moving]
     # A shift common to all classes changes no probability, so it is no degree of freedom.
     is_symmetric = isinstance(risk, VectorRisk) and risk.centred is not None
     shifts = int(risk.centred.sum()) if is_symmetric else 0  # type: ignore[attr-defined]
     is_diagonal = terms.group is None and not len(binding)
-    if is_diagonal and not bend[moving].any():
+    if is_diagonal and not any_of(bend[moving]):
         if is_symmetric:
             shifts = int(moving.reshape(-1, risk.n_scores).all(axis=1).sum())
         return Complexity(float(size - shifts))
@@ -106,4 +106,4 @@ def effective_df(problem: Problem, solution: Solution, *, cheap: bool) -> Comple
     if len(binding):
         free = np.linalg.svd(binding)[2][np.linalg.matrix_rank(binding) :]
         hessian, total = free @ hessian @ free.T, free @ total @ free.T
-    return Complexity(float(np.trace(solve_semidefinite(total, hessian))) - shifts, is_exact)
+    return Complexity(float(solve_semidefinite(total, hessian).trace()) - shifts, is_exact)

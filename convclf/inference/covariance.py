@@ -24,7 +24,7 @@ from ..problem import Problem
 from ..risks import FirthRisk, RowRisk
 from ..solvers.limit import Limit
 from ..solvers.subspace import in_user_terms
-from .influence import Meat, cluster_meat, distributed_cluster_meat, row_meat
+from .influence import cluster_meat, distributed_cluster_meat, row_meat
 from .jackknife import jackknife_meat
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
@@ -141,14 +141,17 @@ def _square_root(matrix: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0.0))
 
 
-def _residual_covariance(risk: RowRisk, params: Array) -> Array:
+def _residual_root(risk: RowRisk, params: Array) -> Array:
+    """A root of the residuals' covariance, repeated along a diagonal for each column."""
+    copies = np.eye(risk.design.shape[1])
     if risk.n_scores == 1:
-        return np.array([[2 * risk.evaluate(params).value]])
+        return math.sqrt(2 * risk.evaluate(params).value) * copies
 
     def work(block: Block, target: Array, shares: Array) -> tuple[Array]:
         return (Block(risk._differentiate(block, params, target, None).slope).gram(shares),)
 
-    return risk.design.reduce(work, risk.target, risk.shares, width=risk.n_scores)[0]
+    (covariance,) = risk.design.reduce(work, risk.target, risk.shares, width=risk.n_scores)
+    return np.kron(copies, _square_root(covariance))
 
 
 def residual_df(risk: RowRisk, count: float, rank: int) -> float:
@@ -166,7 +169,7 @@ def estimate_covariance(
     else:
         whitener = limit.basis @ inverse_root(limit.basis.T @ hessian @ limit.basis)
     spare = residual_df(risk, count, whitener.shape[1])
-    df, meat = spare if is_linear else math.inf, None
+    df, meat, filling = spare if is_linear else math.inf, None, None
     if not whitener.size:
         factor, description = 0.0, "none"
     elif clusters is not None:
@@ -192,12 +195,13 @@ def estimate_covariance(
         meat = row_meat(risk, params, whitener, count, LEVERAGE_POWERS[kind])
         factor, description = 1 / (spare if kind == "HC1" else count), f"robust ({kind})"
     elif is_linear:
-        meat = Meat(np.kron(np.eye(risk.design.shape[1]), _residual_covariance(risk, params)))
+        filling = _residual_root(risk, params)
         factor, description = 1 / spare, "classical"
     else:
         factor, description = 1 / count, "observed information"
 
-    filling = None if meat is None else _square_root(meat.matrix)
+    if meat is not None:
+        filling = _square_root(meat.matrix)
     bread = math.sqrt(factor) * whitener if whitener.size else np.zeros((risk.size, 1))
     parts = problem.coordinates.jacobian(bread), filling
     unsettled = [] if limit is None else [limit.unsettled]

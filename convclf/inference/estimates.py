@@ -245,7 +245,9 @@ def _restriction(problem: Problem) -> tuple[str | None, str | None]:
     if not (is_shrunk or problem.constraints):
         return None, None
     parts = [] if problem.penalty is None else [repr(problem.penalty)]
-    parts += [getattr(each, "__name__", None) or repr(each) for each in problem.constraints]
+    for each in problem.constraints:
+        with np.printoptions(threshold=40):  # more would be cut, and is slow to print
+            parts.append(getattr(each, "__name__", None) or repr(each))
     reason = (
         "the penalty biases the estimates towards zero, and may have chosen the columns, so the "
         "usual errors, tests and intervals would be wrong."
@@ -253,7 +255,8 @@ def _restriction(problem: Problem) -> tuple[str | None, str | None]:
         else "estimates held by constraints are not normally distributed about the truth, so the "
         "usual errors, tests and intervals would be wrong."
     )
-    return textwrap.shorten(", ".join(parts), 200, placeholder=" ..."), reason
+    named = " ".join(", ".join(parts).split())
+    return named if len(named) <= 200 else textwrap.shorten(named, 200, placeholder=" ..."), reason
 
 
 def _runaway(problem: Problem, limit: Limit) -> Runaway:

@@ -40,8 +40,8 @@ class Goodness:
             extra = [] if has_classes else [data.response.target**2]
             mean, square, *rest = weighted_sums(shares, target, target**2, *extra)
             # The target is measured from its mean, or from a sample's, so little cancels.
-            null = np.sum(square - problem.intercept * mean**2) / 2
-            fingerprint += np.sum(rest)
+            null = (square - problem.intercept * mean**2).sum() / 2
+            fingerprint += sum(each.sum() for each in rest)
         elif data.offset is None and problem.intercept:
             null = fingerprint
         else:

@@ -7,8 +7,11 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Expression
-from ..namespaces import at_most, erfcx, namespace
+from ..namespaces import at_least, at_most, erfcx, namespace
 from .base import BinaryLoss, Derivatives
+
+# Past this the probit's tail nears underflow, and its curvature is a difference that cancels.
+FAR_TAIL = 20.0
 
 
 class BinaryLikelihood(BinaryLoss):
@@ -92,20 +95,25 @@ class Probit(BinaryLikelihood):
 
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
         xp, margins = namespace(scores), target * scores
-        exponent = 0.5 * margins * margins
-        density = xp.exp(-exponent)
-        # The tail beyond |margin| divided by `density`, which cannot underflow.
-        scaled_tail = 0.5 * erfcx(abs(margins) * 0.5**0.5)
-        tail = scaled_tail * density
-        # Both sides' formulas are finite everywhere, and blending them is quicker than selecting.
-        right = xp.asarray(margins > 0, dtype=xp.float64)
-        wrong = 1 - right
-        value = wrong * (exponent - xp.log(scaled_tail)) - xp.log1p(-right * tail)
-        hazard = (right * density / (1 - tail) + wrong / scaled_tail) * (2 * np.pi) ** -0.5
-        curvature = hazard * (hazard + margins)
-        if xp.min(margins) < -1e3:  # there the sum above cancels, and its series is exact
-            curvature = xp.where(margins < -1e3, 1 - at_most(margins, -1e3) ** -2.0, curvature)
-        return Derivatives(value, -target * hazard, curvature)
+        has_far_rows = not xp.all(margins >= -FAR_TAIL)
+        near = at_least(margins, -FAR_TAIL) if has_far_rows else margins
+        sizes = abs(near) * 0.5**0.5
+        bell = xp.exp(-sizes * sizes)
+        tails = special.erfc(sizes) if xp is np else erfcx(sizes) * bell
+        # Twice each class's probability, with the smaller exact. This is quicker than `where`.
+        side = xp.asarray(near > 0, dtype=xp.float64) * 2.0
+        own, other = abs(side - tails), abs((2.0 - side) - tails)
+        value, hazard = xp.log1p(other / own), bell / own * (2 / np.pi) ** 0.5
+        excess = hazard + near
+        if has_far_rows:
+            is_far, depth = margins < -FAR_TAIL, at_least(-margins, FAR_TAIL)
+            fraction = 0.0
+            for k in range(8, 0, -1):  # Laplace's continued fraction for the hazard less `depth`
+                fraction = k / (depth + fraction)
+            far_value = depth * depth / 2 + xp.log((depth + fraction) * (2 * np.pi) ** 0.5)
+            value, excess = xp.where(is_far, far_value, value), xp.where(is_far, fraction, excess)
+            hazard = xp.where(is_far, depth + fraction, hazard)
+        return Derivatives(value, -target * hazard, hazard * excess)
 
     def probability(self, scores: Array) -> Array:
         return special.ndtr(scores)

@@ -136,7 +136,8 @@ class Risk:
     def sample(self) -> tuple[Self, float] | None:
         """On tall data, the risk of enough random rows to guess the Hessian, and their share."""
         n_rows = self.design.shape[0]
-        count = max(30 * self.size, n_rows // 32, 2000)
+        # Each pass gains a factor of about count / size in the measure of the error.
+        count = max(30 * self.size, min(400 * self.size, n_rows // 16), n_rows // 32, 2000)
         if self.loss.quadratic or n_rows < 5 * count:
             return None
         if isinstance(self.shares, Remote):

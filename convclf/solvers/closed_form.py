@@ -63,13 +63,15 @@ def _in_row_space(risk: Risk, ridge: Array) -> Callable[[Array], Array]:
     """Solves (A'A + diag(ridge)) x = g, where A is the design with its rows weighted."""
     design, free = risk.design, np.flatnonzero(ridge == 0)
     softness = reciprocal_or_zero(ridge)
+    kernel = design.kernel(softness)  # first, because it refuses Dask data
     roots = np.sqrt(risk.shares * (risk.inflation if isinstance(risk, DiscriminantRisk) else 1.0))
 
     def weigh(by_row: Array) -> Array:
         centred = risk.within_classes(by_row) if isinstance(risk, DiscriminantRisk) else by_row
         return scale_rows(roots, centred)
 
-    factor = cholesky(add_diagonal(weigh(weigh(design.kernel(softness)).T), 1.0))
+    kernel = add_diagonal(weigh(weigh(kernel).T), 1.0)
+    factor = cholesky(kernel)
     free_rows = weigh(design.columns(free).toarray()) if len(free) else np.zeros((len(roots), 0))
     free_images = solve_factored(factor, free_rows) if len(free) else free_rows
     free_factor = cholesky(free_rows.T @ free_images)

@@ -70,10 +70,12 @@ class KeptHessians(FreshHessians):
 
     def __init__(self, problem: ScaledProblem, precision: float) -> None:
         super().__init__(problem, precision)
+        self.price = hessian_price(problem.risk, every_step_factorises=True)
         # A new Hessian is followed by a few steps of its own.
-        self.patience = 1.5 * hessian_price(problem.risk, every_step_factorises=True) + 4
-        # An unpenalised fit needs its last Hessian for standard errors.
-        self.ends_on_hessian = not any_of(problem.terms.penalised)
+        self.patience = 1.5 * self.price + 4
+        # An unrestricted fit needs its last Hessian for standard errors.
+        terms = problem.terms
+        self.ends_on_hessian = terms.bounds is None and not any_of(terms.penalised)
 
     def begin(self, params: Array) -> Point:
         point = self.problem.risk.evaluate(params, hessian=self.problem.risk.sample is None)
@@ -92,8 +94,9 @@ class KeptHessians(FreshHessians):
     def wants_hessian(self, measure: float, previous: float) -> bool:
         if self.is_exact:
             # Far from the optimum a secant's step still gains much for its arithmetic, but not
-            # for a pass over tall data.
-            rate, is_slow = measure, self.problem.risk.sample is not None and measure > 1e-2
+            # for a pass over tall data, or beside a Hessian that costs about one step.
+            is_cheap = self.problem.risk.sample is not None or self.price < 1.25
+            rate, is_slow = measure, is_cheap and measure > 1e-2
         else:
             rate = min(measure / previous, 1.0)
             is_slow = measure * rate**self.patience > self.precision
@@ -148,6 +151,6 @@ def choose_hessians(problem: ScaledProblem, precision: float, dense: bool) -> Fr
     risk = problem.risk
     if not dense:
         return HessianProducts(problem, precision)
-    is_dear = risk.pass_cost * risk.size > 1e7 or risk.sample is not None
+    is_dear = risk.pass_cost * risk.size > 1e6 or risk.sample is not None
     policy = KeptHessians if is_dear and not risk.loss.quadratic else FreshHessians
     return policy(problem, precision)
