@@ -51,6 +51,8 @@ def to_host(values: Any) -> Any:
         return values
     from array_api_compat import is_cupy_array, is_torch_array, to_device
 
+    if is_torch_array(values) and values.dtype == namespace(values).bfloat16:
+        values = values.float()  # NumPy has no such type
     if is_cupy_array(values) or is_torch_array(values):
         return np.asarray(to_device(values, "cpu"))
     return np.from_dlpack(values)
@@ -65,13 +67,14 @@ def beside(reference: Any, values: Any) -> Any:
 
 
 def at_least(values: Any, floor: float) -> Any:
+    """Not by `clip`, which for CuPy is assignment through a mask, and so waits for the device."""
     xp = namespace(values)
-    return np.maximum(values, floor) if xp is np else xp.clip(values, min=floor)
+    return np.maximum(values, floor) if xp is np else xp.where(values < floor, floor, values)
 
 
 def at_most(values: Any, ceiling: float) -> Any:
     xp = namespace(values)
-    return np.minimum(values, ceiling) if xp is np else xp.clip(values, max=ceiling)
+    return np.minimum(values, ceiling) if xp is np else xp.where(values > ceiling, ceiling, values)
 
 
 def look_up(table: Array, codes: Any) -> Any:

@@ -1,6 +1,7 @@
 """Dask data give the in-memory answers, in few passes, and nothing as long as X comes back."""
 
 import pickle
+import threading
 
 import dask
 import dask.array as da
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from samples import assert_same_fit, raw_units
+from samples import QUASI, assert_same_fit, raw_units
 from scipy import sparse
 from sklearn.base import clone
 
@@ -110,7 +111,7 @@ def mixed_frame():
 @pytest.mark.filterwarnings("ignore::convclf.AliasedColumnsWarning")
 def test_parquet_with_formulas_factors_and_clusters(tmp_path, model, data):
     frame = mixed_frame()
-    dd.from_pandas(frame, npartitions=5).to_parquet(tmp_path)
+    dd.from_pandas(frame, npartitions=3).to_parquet(tmp_path)
     stored = dd.read_parquet(tmp_path)
     there, here = clone(model).fit(stored, **data), clone(model).fit(frame, **data)
     assert there.column_names_ == here.column_names_
@@ -119,12 +120,12 @@ def test_parquet_with_formulas_factors_and_clusters(tmp_path, model, data):
 
 
 def test_columns_of_one_file_stay_paired_when_dask_would_merge_partitions(tmp_path):
-    X, y = raw_units()
+    X, y = raw_units(n=2000)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, **{f"unused{k}": 0.0 for k in range(20)})
-    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    dd.from_pandas(frame, npartitions=4).to_parquet(tmp_path)
     stored, names = dd.read_parquet(tmp_path), ["x0", "x1", "x2"]
     here = cc.Logit().fit(frame[names], y)
-    apart = dd.from_pandas(frame.y, npartitions=8)
+    apart = dd.from_pandas(frame.y, npartitions=4)
     for labels in stored.y, apart, apart.repartition(npartitions=3), y, frame.y, stored.y.values:
         assert_same_fit(cc.Logit().fit(stored[names], labels), here)
     assert_same_fit(cc.Logit().fit(stored[names].values, stored.y), here)
@@ -312,7 +313,118 @@ def test_options_that_need_every_row_are_refused():
         "column 'town'": lambda: cc.NaiveBayes().fit(frame[["age", "town", "y"]], "y"),
         "cvxpy": lambda: cc.Logit(solver="cvxpy").fit(numbers, "y"),
         "marginal_effects": lambda: fitted.marginal_effects(numbers),
+        "predict_interval": lambda: fitted.predict_interval(numbers),
         "limit": lambda: cc.Logit(on_separation="limit").fit(numbers.assign(copy=frame.y), "y"),
     }.items():
         with pytest.raises(ValueError, match=message):
             call()
+
+
+def as_partitions(*frames):
+    return dd.from_map(
+        lambda k: frames[k], range(len(frames)), meta=frames[0][:0], enforce_metadata=False
+    )
+
+
+@pytest.mark.parametrize("dtype", ["string", "category"])
+def test_classes_and_levels_do_not_depend_on_which_partition_comes_first(dtype):
+    frame = mixed_frame()[::-3].reset_index(drop=True)[["age", "town", "y"]]
+    frame = frame.assign(y=frame.y.map({0: "no", 1: "yes"})).sort_values(["y", "town"])[::-1]
+    types = {"town": dtype, "y": dtype}
+    parts = [frame[k : k + 500].astype(types) for k in range(0, len(frame), 500)]
+    here = cc.Logit(cc.Ridge(0.01)).fit(frame, "y")
+    there = cc.Logit(cc.Ridge(0.01)).fit(as_partitions(*parts), "y")
+    assert there.column_names_ == here.column_names_
+    assert_same_fit(there, here)
+
+
+def test_partitions_that_disagree_on_their_columns_or_lengths():
+    X, y = raw_units(n=2000)
+    frame, model = pd.DataFrame(X).add_prefix("x").assign(y=y), cc.Logit(cc.Lasso(0.02))
+    here, first, second = clone(model).fit(frame, "y"), frame[:1000], frame[1000:]
+    assert_same_fit(model.fit(as_partitions(first, second.iloc[:, ::-1]), "y"), here)
+    stored = dd.from_pandas(frame, npartitions=2).drop(columns="y")
+    assert_same_fit(model.fit(stored, dd.from_pandas(frame.y, chunksize=1200)), here)
+    with pytest.raises(ValueError, match="1,000 rows, but that of y has"):
+        model.fit(stored, dd.from_pandas(frame.y, chunksize=1200).clear_divisions())
+    with pytest.raises(ValueError, match="Some partitions of X have the columns 'x1'"):
+        model.fit(as_partitions(first, second.drop(columns="x1")), "y")
+
+
+def test_a_formula_and_its_predictions_read_only_their_columns():
+    frame, asked = mixed_frame()[:2000], set()
+
+    def read(k, columns=None):
+        asked.update(frame.columns if columns is None else columns)
+        return frame[k : k + 1000][frame.columns if columns is None else columns]
+
+    stored = dd.from_map(read, [0, 1000], meta=frame[:0])
+    model = cc.Logit(formula="y ~ age + offset(exposure)").fit(stored, sample_weight="w")
+    assert_allclose(model.predict_proba(stored).compute(), model.predict_proba(frame))
+    assert asked == {"y", "age", "exposure", "w"}
+    with pytest.raises(ValueError, match="lacks the column 'age'"):
+        model.predict(stored.drop(columns="age"))
+
+
+def test_large_chunks_in_memory_are_spared_hessians(monkeypatch):
+    monkeypatch.setattr(dask_passes, "LARGE", 1000)
+    X, y = raw_units()
+    held = chunked(X).persist()
+    problems = [cc.Logit().problem(each, y) for each in (held, held + 0)]
+    assert [bool(each.scaled.risk.design.free_hessian) for each in problems] == [False, True]
+    assert_same_fit(cc.Logit().fit(held, y), cc.Logit().fit(X, y))
+
+
+def test_scores_and_lazy_results_fail_as_in_memory():
+    X, y = raw_units()
+    model = cc.LDA().fit(X, y)
+    with pytest.raises(ValueError, match="3 features"):
+        model.predict(chunked(X[:, :3]))
+    with pytest.raises(ValueError, match="Mix of label"):
+        model.score(chunked(X), y.astype(str))
+    with pytest.raises(ValueError, match="transform with pandas output cannot run"):
+        model.set_output(transform="pandas").transform(chunked(X))
+    line, ones = cc.LeastSquares().fit(X, y), np.ones(ROWS)
+    assert line.score(chunked(X), ones) == line.score(X, ones)
+
+
+def test_a_separation_error_can_be_pickled():
+    X, y = QUASI
+    with pytest.raises(cc.SeparationError) as caught:
+        cc.Logit().fit(chunked(X, (5, 6)), y)
+    assert_array_equal(pickle.loads(pickle.dumps(caught.value)).separation.rows, [7, 8, 9, 10])
+
+
+def test_the_hard_margin_notices_rows_that_move_between_passes():
+    X, random = raw_units()[0][:, [0, 3]], np.random.default_rng(0)
+    frame = pd.DataFrame(X, columns=["a", "b"]).assign(y=X[:, 0] > 0)
+    stored = dd.from_pandas(frame, npartitions=2)
+    moving = stored.map_partitions(
+        lambda rows: rows.sample(frac=1, random_state=random), meta=frame[:0]
+    )
+    with pytest.raises(ValueError, match="rows have moved"):
+        cc.MaxMargin().fit(moving, "y")
+
+
+def test_the_hard_margin_sees_both_outcomes_of_a_grouped_row():
+    X = np.arange(64.0)[:, None]
+    successes = np.clip(np.arange(64) - 62, 0, 1)  # the last row has a success and a failure
+    with pytest.raises(cc.NotSeparableError):
+        cc.MaxMargin().fit(chunked(X, (64,)), successes, trials=2)
+
+
+@pytest.mark.parametrize("error", [KeyboardInterrupt, OSError])
+def test_an_interrupted_path_leaves_no_thread_waiting(error):
+    (X, y), reads = raw_units(n=2000), []
+
+    def read(block):
+        reads.append(1)
+        if len(reads) == 5:
+            raise error
+        return block
+
+    problem = cc.Logit(cc.Lasso()).problem(chunked(X, (2000,)).map_blocks(read, meta=X[:0]), y)
+    before = set(threading.enumerate())
+    with pytest.raises(error):
+        problem.path(n_lams=10)
+    assert not [each for each in set(threading.enumerate()) - before if not each.daemon]

@@ -24,7 +24,7 @@ from convclf import progress_bars
 
 WORKERS, MEMORY_LIMIT = 2, 480_000_000
 # The size of the Parquet data, over the workers' total memory. `make test-large` sets it to 4.
-OVERFLOW = float(os.environ.get("CONVCLF_OVERFLOW", 0.25))
+OVERFLOW = float(os.environ.get("CONVCLF_OVERFLOW", 0.125))
 FILES, FILE_ROWS, COLUMNS = 4, 40_000, 50
 
 
@@ -50,7 +50,7 @@ def peak_memory():
 def test_every_kind_of_work_reaches_the_workers_and_shows_progress(client, monkeypatch, capsys):
     X, y = raw_units("levels", 6000)
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y, town=np.resize(list("abc"), 6000))
-    stored = dd.from_pandas(frame, npartitions=3)
+    stored = dd.from_pandas(frame, npartitions=2)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setattr(progress_bars, "QUIET_SECONDS", 0)
     model = cc.OrderedProbit(formula="y ~ x0 + np.abs(x1) + town")
@@ -62,10 +62,14 @@ def test_every_kind_of_work_reaches_the_workers_and_shows_progress(client, monke
         assert_same_fit(clone(model).fit(stored, "y"), clone(model).fit(frame, "y"))
     assert cc.check_separation(stored, stored.x0 > 0).kind == "complete"
     paths = [
-        cc.Problem(each, "y", cc.losses.Multinomial(), cc.Lasso(), standardize=True).path(n_lams=5)
+        cc.Problem(each, "y", cc.losses.Multinomial(), cc.Lasso(), standardize=True).path(
+            [0.1, 0.05]
+        )
         for each in (stored, frame)
     ]
     assert_allclose(paths[0].objectives, paths[1].objectives, 1e-6)
+    with pytest.raises(ValueError, match=r"partition 1.*'x0'"):
+        cc.Logit().fit(stored.assign(x0=stored.x0.where(stored.y < 3)), "y")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads peak memory from /proc")

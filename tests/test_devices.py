@@ -130,7 +130,6 @@ def test_text_labels_offsets_clusters_and_missing_values(move):
     "model",
     [
         cc.Logit(cc.Ridge(0.1)),
-        cc.Logit(cc.Lasso(0.05)),
         cc.LinearProbability(cc.Ridge(0.1)),
         cc.LDA(cc.Ridge(0.1)),
         cc.MaxMargin(),
@@ -142,6 +141,15 @@ def test_more_columns_than_rows(move, model):
     X = np.random.default_rng(0).normal(size=(60, 4000))
     y = X[:, :3].sum(axis=1) > 0
     assert_same_fit(clone(model).fit(move(X), move(y)), clone(model).fit(X, y))
+
+
+def test_a_wide_lasso(move):
+    """NumPy's own route stops a digit earlier by default, so it is solved more tightly."""
+    X = np.random.default_rng(0).normal(size=(60, 4000))
+    model, y = cc.Logit(cc.Lasso(0.05)), X[:, :3].sum(axis=1) > 0
+    there, here = model.fit(move(X), move(y)).solution_, model.problem(X, y).solve(tol=1e-12)
+    assert_allclose(there.coef, here.coef, rtol=0, atol=1e-8)
+    assert there.objective == pytest.approx(here.objective, rel=1e-13)
 
 
 def test_separation_the_hard_margin_and_aliased_columns(move):
@@ -186,3 +194,25 @@ def test_what_cannot_stay_on_the_device_is_refused_by_name(model):
     X, y = map(strict(), raw_units("binary", 100))
     with pytest.raises(ValueError, match=rf"{type(model).__name__}\.fit cannot run on the device"):
         model.fit(X, y)
+
+
+def test_blocks_are_as_large_as_their_temporaries_allow(monkeypatch):
+    monkeypatch.setattr(elsewhere, "DEVICE_ENTRIES", 1000)
+    move, random, block, heights = strict(), np.random.default_rng(0), elsewhere.DeviceBlock, []
+    X, y = random.normal(size=(8000, 100)), random.integers(2, size=8000)
+    risk, dot = cc.Logit().problem(move(X), move(y)).scaled.risk, block.dot
+    monkeypatch.setattr(block, "dot", lambda b, c: heights.append(b.values.shape[0]) or dot(b, c))
+    risk.evaluate(np.zeros(101))
+    risk.hessian(np.zeros(101))
+    assert heights[0] == 8000 and max(heights[1:]) <= 1000
+
+
+def test_unusual_tensors():
+    torch, (X, y) = pytest.importorskip("torch"), raw_units("binary", 3000)
+    for kind in torch.float16, torch.bfloat16:
+        half = torch.tensor(X[:, :4], dtype=kind, requires_grad=True)
+        there = cc.Logit().fit(half, torch.tensor(y, dtype=kind))
+        assert_same_fit(there, cc.Logit().fit(half.detach().double().numpy(), y))
+    for message, tensor in {"Complex": half.float() * 1j, "sparse": half.to_sparse()}.items():
+        with pytest.raises(ValueError, match=message):
+            cc.Logit().fit(tensor, y)

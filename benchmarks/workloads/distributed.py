@@ -9,7 +9,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 from dask_glm import algorithms
-from dask_glm.families import Logistic
 
 import convclf as cc
 
@@ -20,21 +19,17 @@ from .likelihoods import race_of
 PARTITION_ROWS = 125_000
 
 
-def dask_glm(X, y, lam=0.0, regularizer="l2"):
-    """Its solvers, called directly on columns that include the ones. Newton's has no penalty."""
-    options = {"family": Logistic}
-    penalised = options | {"regularizer": regularizer, "lamduh": lam}
-    solvers = {
-        "newton": lambda tol: algorithms.newton(X, y, tol=tol, **options),
-        "lbfgs": lambda tol: algorithms.lbfgs(X, y, tol=tol, max_iter=500, **options),
-        "admm": lambda tol: algorithms.admm(X, y, abstol=tol, reltol=tol, **penalised),
-        "gradient_descent": lambda tol: algorithms.gradient_descent(X, y, tol=tol, **options),
-    }
-    tolerances = 100, 10, 1, 1e-1, 1e-2, 1e-3, 1e-4, 1e-6, 1e-9
-    return [
-        Peer(f"dask-glm {name}", run, tolerances, lambda beta: (np.array(beta)[1:], beta[0]))
-        for name, run in solvers.items()
-    ]
+def dask_glm(X, y):
+    """Its Newton's method, on columns that already include the ones, for the fewest steps that do.
+
+    That method needs no scaling, so it is spared `normalize`, which would be redone at each pass.
+    L-BFGS takes twice as long, and ADMM and the gradient methods far longer.
+    """
+
+    def run(steps):
+        return algorithms.newton(X, y, max_iter=steps - 1, tol=0, normalize=False)
+
+    return [Peer("dask-glm newton", run, range(4, 12), lambda beta: (beta[1:], beta[0]))]
 
 
 @workload("logit, Dask array", target=5)
@@ -55,6 +50,7 @@ def on_parquet(scale, seed):
     frame = pd.DataFrame(X).add_prefix("x").assign(y=y)
     dd.from_pandas(frame, chunksize=PARTITION_ROWS).to_parquet(folder, write_index=False)
     stored, model = dd.read_parquet(folder), cc.Logit()
-    with_ones = stored.assign(ones=1.0)[["ones", *frame.columns[:-1]]].to_dask_array(lengths=True)
-    labels = stored.y.to_dask_array(lengths=True).rechunk(with_ones.chunks[:1])
+    # One array, so that dask-glm too reads each file once a pass.
+    both = stored.assign(ones=1.0)[["ones", *frame.columns]].to_dask_array(lengths=True)
+    with_ones, labels = both[:, :-1], both[:, -1]
     return race_of(model, X, y, dask_glm(with_ones, labels), lambda: model.fit(stored, "y"))

@@ -1,6 +1,7 @@
 """The designs of X on Dask's workers and on a device. Every product comes back as NumPy's."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NoReturn, Self
 
@@ -12,8 +13,19 @@ from .blocks import Block, ScaledBlock, Scaling
 from .design import Design
 from .remote import Part, add_lists, is_remote, piece, refuse_on_dask
 
-# A device needs large blocks to be busy. Temporaries are a block's size, so a large X has several.
+# Each block costs a device dozens of launches and waits, so blocks are as large as their
+# temporaries allow: this many entries, or else this fraction of X.
 DEVICE_ENTRIES, DEVICE_BLOCKS = 2**24, 8
+VECTORS_A_SCORE = 12  # the temporaries of a loss
+
+
+def _most_entries(shape: tuple[int, ...]) -> int:
+    return max(DEVICE_ENTRIES, shape[0] * shape[1] // DEVICE_BLOCKS)
+
+
+def _runs(n_rows: int, step: int) -> list[slice]:
+    step = max(step, 1)
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
 class DistantDesign(Design):
@@ -44,8 +56,10 @@ class DistantDesign(Design):
 class DaskDesign(DistantDesign):
     """A worker makes an ordinary design of each partition."""
 
-    # Reading a partition, or scheduling it, takes longer than a Hessian of this size.
-    free_hessian = 150
+    def __init__(self, values: Any, scaling: Scaling | None = None) -> None:
+        super().__init__(values, scaling)
+        # Reading a partition, or scheduling a small one, takes longer than a Hessian of this size.
+        self.free_hessian = 0 if values.home.is_held else 150
 
     def reduce(
         self,
@@ -120,7 +134,7 @@ class DeviceBlock(Block):
         return scores if self.is_resident else np.array(to_host(scores))
 
     def transpose_dot(self, residuals: Any) -> Array:
-        return to_host(self.values.mT @ self._here(residuals))
+        return to_host(self.values.T @ self._here(residuals))
 
     def gram(self, weights: Any) -> Array:
         weights = self._here(weights)
@@ -129,16 +143,26 @@ class DeviceBlock(Block):
         return np.stack([self.gram(weights[:, k]) for k in range(weights.shape[1])], axis=-1)
 
     def squares(self, weights: Any) -> Array:
-        return to_host((self.values * self.values).mT @ self._here(weights))
+        """In runs, because a block may be the whole of X."""
+        values, weights = self.values, self._here(weights)
+        runs = _runs(values.shape[0], _most_entries(values.shape) // values.shape[1])
+        return to_host(sum((values[k, :] * values[k, :]).T @ weights[k, ...] for k in runs))
 
     def kernel(self, column_weights: Array) -> Array:
-        return to_host((self.values * self._here(column_weights)) @ self.values.mT)
+        return to_host((self.values * self._here(column_weights)) @ self.values.T)
 
     def toarray(self) -> Array:
         return to_host(self.values)
 
-    def rewritten(self, scaling: Scaling) -> Block:
+    def scaled(self, scaling: Scaling) -> Block:
         xp, values = self.xp, self.values
+        if scaling.can_be_deferred_on(values):
+            return ScaledBlock(self, scaling)
+        centred = replace(scaling, center=np.zeros_like(scaling.center))
+        if centred.can_be_deferred_on(values):  # one copy, in place of the four below
+            center = np.zeros(values.shape[1])
+            center[scaling.kept] = scaling.center
+            return ScaledBlock(DeviceBlock(values - self._here(center), self.is_resident), centred)
         kept = xp.take(values, self._here(scaling.kept), axis=1)
         values = (kept - self._here(scaling.center)) / self._here(scaling.scale)
         if scaling.ones:
@@ -154,11 +178,17 @@ class DeviceDesign(DistantDesign):
     """Portable work on remote vectors runs on the device. Other work gets scores on the host."""
 
     def block(self, rows: slice = slice(None), is_resident: bool = False) -> Block:
-        raw, scaling = DeviceBlock(self.values.array[rows, :], is_resident), self.scaling
-        if scaling is None:
-            return raw
-        is_deferred = scaling.can_be_deferred_on(raw.values)
-        return ScaledBlock(raw, scaling) if is_deferred else raw.rewritten(scaling)
+        raw = DeviceBlock(self.values.array[rows, :], is_resident)
+        return raw if self.scaling is None else raw.scaled(self.scaling)
+
+    def _blocks(self, width: int, is_resident: bool) -> list[slice]:
+        values, scaling = self.values, self.scaling
+        n_rows, held = values.shape
+        is_read_in_place = scaling is None or scaling.can_be_deferred_on(values)
+        if is_resident and is_read_in_place and values.dtype == np.float64:
+            held = min(held, VECTORS_A_SCORE * width)
+        entries = _most_entries(values.shape) if is_resident else DEVICE_ENTRIES
+        return _runs(n_rows, entries // max(width, held))
 
     def reduce(
         self,
@@ -167,19 +197,15 @@ class DeviceDesign(DistantDesign):
         width: int = 1,
         portable: bool = False,
     ) -> list[Any]:
-        n_rows, n_columns = self.values.shape
         is_resident = portable and any(map(is_remote, by_row))
-        entries = max(DEVICE_ENTRIES, self.entries // DEVICE_BLOCKS if is_resident else 0)
-        step = max(1, entries // max(width, n_columns))
         whole = [each.home.reach(each, is_resident) if is_remote(each) else each for each in by_row]
 
-        def on_block(start: int) -> list[Any]:
-            rows = slice(start, min(start + step, n_rows))
+        def on_block(rows: slice) -> list[Any]:
             index = (rows, ...) if is_resident else rows
             pieces = (None if each is None else each[index] for each in whole)
             return list(map(to_host, work(self.block(rows, is_resident), *pieces)))
 
-        return reduce(add_lists, map(on_block, range(0, n_rows, step)))
+        return reduce(add_lists, map(on_block, self._blocks(width, is_resident)))
 
     def _is_one_block(self, width: int) -> bool:
         return False
@@ -189,6 +215,6 @@ class DeviceDesign(DistantDesign):
 
     def rows(self, index: Array) -> Design:
         """A working set, on the host unless it is a large part of a large X."""
-        if len(index) * self.values.shape[1] > max(DEVICE_ENTRIES, self.entries // DEVICE_BLOCKS):
+        if len(index) * self.values.shape[1] > _most_entries(self.values.shape):
             return Design(self.values.take(index), self.scaling)
         return Design(self.values[index], self.scaling)

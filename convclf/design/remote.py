@@ -38,6 +38,7 @@ class Home:
 
     sample: Part
     inflation: Array
+    is_held = False  # in the workers' memory, so that a pass has nothing to read
     design: ClassVar[type]
     is_distributed: ClassVar[bool]
 

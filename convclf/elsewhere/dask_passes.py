@@ -1,21 +1,26 @@
 """Dask collections as aligned partitions, and one pass over them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
+import cloudpickle
 import dask
 import dask.array as da
 import numpy as np
 import pandas as pd
+from dask.callbacks import Callback
+from dask.task_spec import TaskRef
 
+from ..columns import listing
 from ..design.stacking import stack, take
 from ..namespaces import is_dask
 from ..progress_bars import progress_bar
 from ..threads import one_thread
 
 FAN_IN = 8
+LARGE = 1_000_000  # entries, whose products outlast the scheduling of their task
 
 
 def _pack(*pieces: Any) -> tuple[Any, ...]:
@@ -31,23 +36,53 @@ def partitions(X: Any, given: dict[Any, Any]) -> tuple[list[Any], dict[Any, Any]
     if isinstance(X, da.Array) and X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape it.")
     by_row = {name: value for name, value in given.items() if _is_by_row(value)}
-    frames = {
-        name: value
-        for name, value in by_row.items()
-        if _is_frame(X) and _is_frame(value) and value.npartitions == X.npartitions
-    }
+    frames = {name: value for name, value in by_row.items() if _seem_cut_alike(X, value)}
     # Dask would merge partitions of some of them and not of others, and then drop the rest.
     with dask.config.set({"optimization.tune.active": False}):
         packed = _blocks(X, list(frames.values()))
         others = {name: value for name, value in by_row.items() if name not in frames}
         cut = [_cut_like(X, packed, value, name) for name, value in others.items()]
-    names = [*frames, *others]
-
-    def name_them(own: tuple[Any, ...], *more: Any) -> tuple[Any, dict[str, Any]]:
-        return own[0], dict(zip(names, [*own[1:], *more], strict=True))
-
-    parts = [dask.delayed(name_them)(*pieces) for pieces in zip(packed, *cut, strict=True)]
+    columns = X.columns if _is_frame(X) and X.ndim == 2 else None
+    assemble = dask.delayed(partial(_assemble, columns, [*frames, *others]))
+    parts = [assemble(*pieces) for pieces in zip(packed, *cut, strict=True)]
     return parts, {name: value for name, value in given.items() if name not in by_row}
+
+
+def _assemble(columns: Any, names: list[Any], own: tuple[Any, ...], *more: Any) -> tuple[Any, Any]:
+    """Dask checks neither that a partition has the frame's columns in order, nor its length."""
+    X, given = own[0], dict(zip(names, [*own[1:], *more], strict=True))
+    if columns is not None and not X.columns.equals(columns):
+        if len(odd := columns.symmetric_difference(X.columns, sort=False)):
+            raise ValueError(f"Some partitions of X have the columns {listing(odd)}, but not all.")
+        X = X[columns]
+    for name, values in zip(names, own[1:], strict=False):
+        if len(values) != len(X):
+            raise ValueError(
+                f"A partition of X has {len(X):,} rows, but that of {name} has {len(values):,}. "
+                "Take both from one frame, or pair them by position with .to_dask_array()."
+            )
+    return X, given
+
+
+def is_in_memory(X: Any) -> bool:
+    """Whether X is an array of large chunks that are held, so that a pass is only arithmetic."""
+    if not isinstance(X, da.Array) or X.numblocks[1] > 1 or not X.size >= LARGE * X.npartitions:
+        return False
+    return all(isinstance(each, np.ndarray | TaskRef) for each in X.dask.values())
+
+
+def only_columns(X: Any, names: Iterable[Any]) -> Any:
+    """So that Parquet reads no others. A name that X lacks is left for the readers to report."""
+    wanted = set(names)
+    if not (_is_frame(X) and X.ndim == 2 and wanted and wanted < set(X.columns)):
+        return X
+    return X[[name for name in X.columns if name in wanted]]
+
+
+def _seem_cut_alike(X: Any, value: Any) -> bool:
+    if not (_is_frame(X) and _is_frame(value) and value.npartitions == X.npartitions):
+        return False
+    return not (X.known_divisions and value.known_divisions) or X.divisions == value.divisions
 
 
 def _is_frame(value: Any) -> bool:
@@ -112,11 +147,25 @@ def naming_partition(number: int) -> Iterator[None]:
         raise ValueError(f"In partition {number}, whose rows count from 0: {error}") from None
 
 
+def in_pairs(combine: Callable[[Any, Any], Any]) -> Callable[[list[Any]], Any]:
+    return partial(reduce, combine)
+
+
 class Job:
-    """What a worker does with each partition. Dask's threads are all the parallelism there is."""
+    """What a worker does with each partition, and with a list of results to make one of them.
+
+    Dask's threads are all the parallelism there is.
+    """
 
     def __init__(self, work: Callable[[Any, int], Any], combine: Any = None) -> None:
         self.work, self.combine, self.float_errors = work, combine, np.geterr()
+
+    def __getstate__(self) -> bytes:
+        """Work is closures, and a lazy result that holds them may meet the ordinary pickle."""
+        return bytes(cloudpickle.dumps(vars(self)))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(cloudpickle.loads(state))
 
     def run(self, partition: Any, number: int) -> Any:
         with one_thread(), np.errstate(**self.float_errors), naming_partition(number):
@@ -126,7 +175,7 @@ class Job:
         """None is the result of a partition with no rows."""
         present = [result for result in results if result is not None]
         with np.errstate(**self.float_errors):
-            return reduce(self.combine, present) if present else None
+            return self.combine(present) if present else None
 
 
 def tasks(parts: Sequence[Any], job: Job) -> tuple[Any, list[Any]]:
@@ -146,16 +195,21 @@ def run_pass(parts: Sequence[Any], job: Job, description: str) -> Any:
 
 
 def _compute_watched(root: Any, leaves: list[Any], bar: Any) -> Any:
-    from dask.callbacks import Callback
-    from dask.distributed import Client, as_completed
-
-    client = getattr(dask.base.get_scheduler(collections=[root]), "__self__", None)
-    if not isinstance(client, Client):
+    client: Any = getattr(dask.base.get_scheduler(collections=[root]), "__self__", None)
+    if client is None:
         keys = {leaf.key for leaf in leaves}
         watch = Callback(posttask=lambda key, *_: key in keys and bar.update())
         return root.compute(callbacks=[watch._callback])
+    from dask.distributed import as_completed
+
     # Markers, since futures of the results themselves would keep them all in memory.
     result, *markers = client.compute([root, *map(dask.delayed(callable), leaves)])
-    for _ in as_completed(markers):
-        bar.update()
-    return result.result()
+    try:
+        for marker in as_completed(markers):
+            if marker.status != "finished":
+                break
+            bar.update()
+        return result.result()
+    finally:  # after an error or Ctrl-C, whose traceback would keep the rest of the pass running
+        for future in result, *markers:
+            future.release()

@@ -7,14 +7,18 @@ from typing import Any
 import dask.array as da
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import is_classifier
+from sklearn.metrics import accuracy_score
+from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import Columns
-from ..design.moments import column_moments, pooled_moments
+from ..design.moments import Moments, column_moments, pooled_moments
+from ..design.remote import refuse_on_dask
 from ..inputs import per_row
-from ..responses import as_rows, read_numbers, read_weights
-from .dask_passes import Job, partitions, run_pass, tasks
+from ..responses import read_numbers, read_weights
+from .dask_passes import Job, in_pairs, only_columns, partitions, run_pass, tasks
 
 
 def map_rows(
@@ -22,6 +26,9 @@ def map_rows(
 ) -> Any:
     """The model is copied, so that a later refit does not change a result that is still lazy."""
     model = copy.copy(model)
+    if method.__name__ == "transform":
+        _refuse_frames(model)
+    X = _needed_part(model, X, [*more, *named.values()])
     parts, fixed = partitions(X, dict(enumerate(more)) | named)
     like = _result_like(method, model)
 
@@ -37,8 +44,35 @@ def map_rows(
     return da.concatenate(arrays)
 
 
+def _refuse_frames(model: Any) -> None:
+    """scikit-learn would gather the lazy result to make a frame of it."""
+    own = getattr(model, "_sklearn_output_config", {})
+    if (output := own.get("transform", get_config()["transform_output"])) != "default":
+        refuse_on_dask(
+            f"{type(model).__name__}.transform with {output} output",
+            "Use set_output(transform='default').",
+        )
+
+
+def _needed_part(model: Any, X: Any, by_row: list[Any]) -> Any:
+    """The columns of X that the model reads. Any that are absent are reported now, not lazily."""
+    columns = model._columns
+    if X.ndim != 2:
+        return X
+    if isinstance(X, da.Array) or columns.names is None:
+        model._read_unchecked(np.zeros((1, X.shape[1])))
+        return X
+    if not set(columns.variables) <= set(X.columns):
+        model._read_unchecked(pd.DataFrame(columns=X.columns))
+    offsets = [name for source in vars(model).get("_offsets", ()) for name in source.variables]
+    named = [each for each in by_row if isinstance(each, str)]
+    return only_columns(X, [*columns.variables, *offsets, *named])
+
+
 def score_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
     """A classifier's accuracy, or else R-squared averaged over the responses, in one pass."""
+    check_is_fitted(model)
+    X = _needed_part(model, X, [y, sample_weight])
     parts, fixed = partitions(X, {"y": y, "sample_weight": sample_weight})
 
     def work(partition: Any, _: int) -> Any:
@@ -50,18 +84,21 @@ def score_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
         if not (total := (weights := read_weights(weights, count, is_part=True)).sum()):
             return None
         if is_classifier(model):
-            values = np.asarray(as_rows(truth, count, "y")) == model.predict(rows)
-        else:
-            truth = read_numbers(truth, count, "y", matrix=True)
-            values = np.column_stack([truth, truth - model.predict(rows)])
-        values = values.reshape(count, -1)
+            accuracy = accuracy_score(truth, model.predict(rows), sample_weight=weights)
+            return total, Moments(np.array([accuracy]), np.zeros(1))
+        truth = read_numbers(truth, count, "y", matrix=True)
+        values = np.column_stack([truth, truth - model.predict(rows).reshape(truth.shape)])
         return total, column_moments(values, Columns(values.shape[1]), weights / total)
 
-    mean, deviation = run_pass(parts, Job(work, pooled_moments), "score")[1]
+    if (found := run_pass(parts, Job(work, in_pairs(pooled_moments)), "score")) is None:
+        raise ValueError("X has no rows of positive weight, so there is nothing to score.")
+    mean, deviation = found[1]
     if is_classifier(model):
         return float(mean[0])
     variance, error = deviation[: len(mean) // 2] ** 2, (mean**2 + deviation**2)[len(mean) // 2 :]
-    return float(np.mean(1 - error / variance))
+    # As in scikit-learn, a constant response scores 1 if it is met exactly, and else 0.
+    unexplained = np.divide(error, variance, out=np.sign(error), where=variance > 0)
+    return float(np.mean(1 - unexplained))
 
 
 def _result_like(method: Callable[..., Array], model: Any) -> Array:

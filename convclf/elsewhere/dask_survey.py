@@ -15,6 +15,7 @@ from ..columns import Columns, rows_where
 from ..design import column_moments, read_matrix
 from ..design.elsewhere import DaskDesign
 from ..design.encoding import encode_frame
+from ..design.formulas import Formula
 from ..design.reading import numeric_values
 from ..design.remote import Home, Part, Remote, Result, refuse_on_dask
 from ..design.sources import Source
@@ -25,13 +26,14 @@ from ..inputs import Inputs, per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..responses import as_rows, read_numbers, read_weights
-from .dask_passes import Job, partitions, run_pass, tasks
+from .dask_passes import Job, in_pairs, is_in_memory, only_columns, partitions, run_pass, tasks
 from .excerpts import Excerpt, Rows
 from .shared_passes import run_together, shared_or
 from .whole import all_rows, encoder, sample_part
 
-# The sample is at most this share of each partition, and about this many numbers in all.
-SAMPLED_SHARE, SAMPLED_ENTRIES = 1 / 16, 4_000_000
+# The sample is at most this share of each partition, and about this many numbers in all. Its rows
+# have a limit too, since a few variables can be encoded as many columns.
+SAMPLED_SHARE, SAMPLED_ENTRIES, SAMPLED_ROWS = 1 / 16, 4_000_000, 100_000
 
 
 def _read(partition: Any, given: dict[str, Any]) -> tuple[Inputs | None, Rows | None]:
@@ -64,9 +66,8 @@ def _read(partition: Any, given: dict[str, Any]) -> tuple[Inputs | None, Rows | 
     )
     if inputs.rows is not None:
         rows = rows._replace(X=take(rows.X, numbers), clusters=take(clusters, numbers))
-    return inputs, rows if inputs.weights is None or weights.all() else rows.take(
-        weights.nonzero()[0]
-    )
+    is_whole = inputs.weights is None or weights.all()
+    return inputs, rows if is_whole else rows.take(np.flatnonzero(weights))
 
 
 class Finding(NamedTuple):
@@ -76,10 +77,12 @@ class Finding(NamedTuple):
     excerpt: Excerpt | None
     inputs: Inputs | None  # one partition's, without its data
 
-    def joined(self, other: "Finding") -> "Finding":
-        first, second = self.excerpt, other.excerpt
-        excerpt = first.joined(second) if first and second else first or second
-        return Finding(self.sizes | other.sizes, excerpt, self.inputs or other.inputs)
+
+def _joined(findings: list[Finding]) -> Finding:
+    sizes = {number: size for each in findings for number, size in each.sizes.items()}
+    excerpts = [each.excerpt for each in findings if each.excerpt]
+    inputs = next((each.inputs for each in findings if each.inputs), None)
+    return Finding(sizes, Excerpt.joined(excerpts) if excerpts else None, inputs)
 
 
 def _survey_partition(partition: Any, number: int, given: dict[str, Any], count: int) -> Finding:
@@ -96,7 +99,8 @@ def _survey_partition(partition: Any, number: int, given: dict[str, Any], count:
         columns = inputs.columns or Columns(values.shape[1], tuple(rows.X.columns))
         shares = None if inputs.weights is None else rows.weights / rows.weights.sum()
         moments = column_moments(values, columns, shares, rows.numbers)
-    size, most = len(rows.weights), max(SAMPLED_ENTRIES // rows.X.shape[1], 1000)
+    size = len(rows.weights)
+    most = min(max(SAMPLED_ENTRIES // max(rows.X.shape[1], 1), 1000), SAMPLED_ROWS)
     origins, least = np.broadcast_to(number, size), float(rows.weights.min())
     excerpt = Excerpt(rows, np.ones(size), origins, least, moments, inputs.formula, most)
     weights = None if inputs.weights is None else np.ones(1)
@@ -123,9 +127,14 @@ def _check_rows(inputs: Inputs, rows: Rows) -> None:
             if not (isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiub"):
                 refuse_missing(name, missing_rows(column), rows.numbers)
     if (formula := inputs.formula) is not None and inputs.frame is not None:
-        terms = [source for term in formula.terms for source in term]
-        for source in filter(None, [formula.response, *formula.offsets, *terms]):
-            _check_stateless(source, inputs.frame.take(rows.numbers[:1000]))
+        head = inputs.frame.take(rows.numbers[:1000])
+        for source in _sources(formula):
+            _check_stateless(source, head)
+
+
+def _sources(formula: Formula) -> list[Source]:
+    terms = [source for term in formula.terms for source in term]
+    return list(filter(None, [formula.response, *formula.offsets, *terms]))
 
 
 def _check_stateless(source: Source, frame: pd.DataFrame) -> None:
@@ -142,11 +151,16 @@ def survey_dask(
     X: Any, y: Any = None, sample_weight: Any = None, offset: Any = None, **options: Any
 ) -> Inputs:
     given = {"y": y, "sample_weight": sample_weight, "offset": offset} | options
-    return _survey(*partitions(X, given))
+    if options.get("formula") is not None and hasattr(X, "columns"):
+        by_row = y, sample_weight, offset, options.get("trials"), options.get("cluster")
+        named = [each for each in by_row if isinstance(each, str)]
+        formula = Formula.parse(options["formula"], X.columns, named)
+        X = only_columns(X, [*named, *(n for each in _sources(formula) for n in each.variables)])
+    return _survey(*partitions(X, given), is_in_memory(X))
 
 
-def _survey(parts: list[Any], given: dict[str, Any]) -> Inputs:
-    job = Job(partial(_survey_partition, given=given, count=len(parts)), Finding.joined)
+def _survey(parts: list[Any], given: dict[str, Any], is_held: bool) -> Inputs:
+    job = Job(partial(_survey_partition, given=given, count=len(parts)), _joined)
     by_partition, excerpt, bare = run_pass(parts, job, "survey")
     sizes = np.array([by_partition[number] for number in range(len(parts))])
     n_given, _, n_dropped = sizes.sum(axis=0).tolist()
@@ -160,7 +174,7 @@ def _survey(parts: list[Any], given: dict[str, Any]) -> Inputs:
         warn_of_left_out(message, DroppedRowsWarning, stacklevel=2)
     rows, starts = excerpt.rows, sizes.cumsum(axis=0) - sizes
     numbers = starts[excerpt.origins, 0] + rows.numbers
-    whole = DaskRows(parts, given, sizes, excerpt, numbers, bare.weights is not None)
+    whole = DaskRows(parts, given, sizes, excerpt, numbers, bare.weights is not None, is_held)
     sampled = {"X": rows.X, "y": rows.y, "weights": rows.weights * excerpt.inflation}
     return replace(bare, **sampled, offset=rows.offset, n_dropped=n_dropped, whole=whole)
 
@@ -173,6 +187,7 @@ class DaskRows:
     excerpt: Excerpt
     numbers: Array  # of the sample's rows
     is_weighted: bool
+    is_held: bool
 
     def in_place_of(self, loss: Loss) -> None:
         """Every loss runs on the workers."""
@@ -180,7 +195,7 @@ class DaskRows:
     def of_classes(self, classes: Array) -> Inputs:
         """A new survey, of the rows that have these labels."""
         with quiet_fits():
-            return _survey(self.parts, self.given | {"classes": classes})
+            return _survey(self.parts, self.given | {"classes": classes}, self.is_held)
 
     def extend(self, sample: Observations, loss: Loss) -> Observations:
         excerpt, (n_given, n_rows, _) = self.excerpt, self.sizes.sum(axis=0).tolist()
@@ -189,6 +204,7 @@ class DaskRows:
         reader = Reader(self.given, sample.columns, sample.response.classes, encode, loss, starts)
         known = sample_part(sample, excerpt.rows.weights, self.numbers)
         home = DaskHome(self.parts, reader, self.sizes[:, 1], known, excerpt.inflation)
+        home.is_held = self.is_held
         fields = {"is_weighted": self.is_weighted, "n_given": n_given}
         data = all_rows(sample, home, n_rows, excerpt.least, **fields)
         if excerpt.moments is not None and sample.columns.encoding is None:
@@ -243,6 +259,9 @@ class DaskHome(Home):
         """Work that is sent to the workers mentions its home, which must not go along."""
         return {}
 
+    def __deepcopy__(self, memo: Any) -> "DaskHome":
+        return self
+
     def _job(self, work: Callable[[Part], Any], combine: Any = None) -> Job:
         reader, lengths = self.reader, self.lengths
 
@@ -252,7 +271,7 @@ class DaskHome(Home):
                 raise ValueError("The rows have changed since an earlier pass. Persist the data.")
             return None if part is None else work(part)
 
-        return Job(on_partition, combine)
+        return Job(on_partition, in_pairs(combine))
 
     def fold(
         self, work: Callable[[Part], Result], combine: Callable[[Result, Result], Result]

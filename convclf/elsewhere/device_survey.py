@@ -26,6 +26,10 @@ def device_matrix(X: Any) -> DeviceMatrix:
         raise ValueError(
             f"X must have rows and columns, but its shape is {tuple(X.shape)}. Reshape your data."
         )
+    if namespace(X).isdtype(X.dtype, "complex floating"):
+        raise ValueError("Complex data not supported. Split X into real and imaginary columns.")
+    if "sparse" in str(getattr(X, "layout", "")):
+        raise ValueError("X is a sparse tensor. Pass a SciPy sparse matrix, or X.to_dense().")
     return DeviceMatrix(_detached(X))
 
 

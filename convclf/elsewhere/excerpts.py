@@ -1,6 +1,7 @@
 """What the survey of Dask data learns from a partition, and how two such findings combine."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -105,17 +106,17 @@ class Excerpt:
         parts: dict[str, Any] = {"inflation": inflation[index], "origins": self.origins[index]}
         return replace(self, rows=rows.take(index), by_class=by_class, **parts)
 
-    def joined(self, other: Self) -> Self:
-        moments = None
-        if self.moments is not None and other.moments is not None:
-            moments = pooled_moments((self.total, self.moments), (other.total, other.moments))[1]
-        both = replace(
-            self,
-            rows=Rows(*map(stack, zip(self.rows, other.rows, strict=True))),
-            inflation=np.append(self.inflation, other.inflation),
-            origins=np.append(self.origins, other.origins),
-            least=min(self.least, other.least),
-            moments=moments,
-            by_class=self.by_class and other.by_class,
+    @classmethod
+    def joined(cls, parts: list[Self]) -> Self:
+        known = [(each.total, each.moments) for each in parts if each.moments is not None]
+        whole = replace(
+            parts[0],
+            rows=Rows(*map(stack, zip(*(each.rows for each in parts), strict=True))),
+            inflation=stack([each.inflation for each in parts]),
+            origins=stack([each.origins for each in parts]),
+            least=min(each.least for each in parts),
+            moments=reduce(pooled_moments, known)[1] if len(known) == len(parts) else None,
+            by_class=all(each.by_class for each in parts),
         )
-        return both.thinned(self.most_rows) if len(both.origins) > 2 * self.most_rows else both
+        is_large = len(whole.origins) > 2 * whole.most_rows
+        return whole.thinned(whole.most_rows) if is_large else whole

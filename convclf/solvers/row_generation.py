@@ -15,6 +15,7 @@ from ..design import Design
 from ..design.remote import Part
 from ..design.stacking import stack, take
 from ..responses import Response
+from ..risks import ScalarRisk
 from ..solution import Solution
 from .base import Solver
 from .dispatch import solve
@@ -32,15 +33,20 @@ def solve_by_rows(
     started, home = time.perf_counter(), problem.data.values.home
     # A pass costs far more than a solve, so each brings many more rows than can be support vectors.
     batch = min(20 * problem.data.columns.count, 4 * problem.data.columns.count + 2000) + 500
-    rows = _take(home.sample, np.argsort(home.sample.numbers))
+    rows = _take(home.sample, np.argsort(_keys(home.sample)))
     while True:
         excerpt = _on_rows(problem, rows)
         solution = solve(excerpt, solver, tolerance, max_iter)
-        margins, nearest = _nearest(home, excerpt, solution.params, rows.numbers, batch)
+        margins, nearest = _nearest(home, excerpt, solution.params, _keys(rows), batch)
         if not len(margins) or margins.min() >= 1 - min(tolerance, 1e-12):
             return excerpt, replace(solution, seconds=time.perf_counter() - started)
         both = _stack(rows, nearest)
-        rows = _take(both, np.argsort(both.numbers))
+        rows = _take(both, np.argsort(_keys(both)))
+
+
+def _keys(rows: Part) -> Array:
+    """With grouped counts, one of the user's rows can be a row of each class."""
+    return np.asarray(2 * rows.numbers + (rows.target > 0))
 
 
 def _on_rows(problem: "Problem", rows: Part) -> "Problem":
@@ -63,7 +69,9 @@ def _nearest(
     home: Any, excerpt: "Problem", params: Array, known: Array, count: int
 ) -> tuple[Array, Part]:
     """The smallest margins among the rows that are not `known`, and those rows."""
-    scaling = excerpt.coordinates.scaling
+    scaling, risk = excerpt.coordinates.scaling, excerpt.scaled.risk
+    assert isinstance(risk, ScalarRisk)
+    expected = risk.target * risk.scores(params)
 
     def smallest(margins: Array, rows: Part) -> tuple[Array, Part]:
         index = np.argpartition(margins, min(count, len(margins) - 1))[:count]
@@ -73,7 +81,11 @@ def _nearest(
     def work(part: Part) -> tuple[Array, Part]:
         scores = Design(part.values, scaling).dot(params)
         margins = part.target * (scores if part.offset is None else scores + part.offset)
-        return smallest(np.where(np.isin(part.numbers, known), np.inf, margins), part)
+        is_known = np.isin(keys := _keys(part), known)
+        own = expected[known.searchsorted(keys[is_known])]
+        if not np.allclose(margins[is_known], own, 1e-3, 1e-3):  # as after one of Dask's shuffles
+            raise ValueError("The rows have moved since an earlier pass. Persist the data.")
+        return smallest(np.where(is_known, np.inf, margins), part)
 
     def combine(one: Any, other: Any) -> tuple[Array, Part]:
         return smallest(np.append(one[0], other[0]), _stack(one[1], other[1]))
