@@ -29,20 +29,19 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-class serial_blas:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """The setting is the whole process's, so the last of several concurrent users restores it."""
-
-    def __enter__(self) -> None:
-        global _holders
-        with _lock:
-            if _holders == 0:
-                _original_threads[:] = [library.get_num_threads() for library in _blas_libraries()]
-                for library in _blas_libraries():
-                    library.set_num_threads(1)
-            _holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        global _holders
+    global _holders
+    with _lock:
+        if _holders == 0:
+            _original_threads[:] = [library.get_num_threads() for library in _blas_libraries()]
+            for library in _blas_libraries():
+                library.set_num_threads(1)
+        _holders += 1
+    try:
+        yield
+    finally:
         with _lock:
             _holders -= 1
             if _holders == 0:

@@ -66,27 +66,17 @@ class InferentialModel(LinearModel):
             problem = self.problem(inputs)
             clusters = None if cluster is None else Clusters.read(problem.data, cluster, self.cov)
             solution, limit = self._solve(problem)
-            return self._keep(problem, solution, clusters, limit, inputs.counting)
-
-    def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
-        return problem.solve(self.solver), None
-
-    def _keep(
-        self,
-        problem: Problem,
-        solution: Solution,
-        clusters: Clusters | None = None,
-        limit: Limit | None = None,
-        counting: Counting | None = None,
-    ) -> Self:
-        estimates = Estimates.of(problem, solution, self.cov, clusters, limit)
+            estimates = Estimates.of(problem, solution, self.cov, clusters, limit)
         fitted = self._fitted(problem, solution) | {"_estimates": estimates}
-        fitted["_counting"] = counting or Counting(drops=self.missing == "drop")
+        fitted["_counting"] = inputs.counting
         fitted["covariance_"] = estimates.covariance and estimates.covariance.matrix()
         if problem.loss.is_likelihood:
             fitted["separation_"] = limit and limit.separation
         self._store_linear(problem.data, **fitted)
         return self
+
+    def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
+        return problem.solve(self.solver), None
 
     def _inference(self) -> Estimates:
         check_is_fitted(self)

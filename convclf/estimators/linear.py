@@ -17,7 +17,6 @@ from ..observations import Observations
 from ..problem import Problem
 from ..responses import read_numbers
 from ..solution import Solution
-from ..threads import serial_blas
 from .base import Classifier, Estimator
 from .by_rows import by_rows
 
@@ -99,9 +98,8 @@ class LinearModel(Estimator):
         trials: Any = None,
     ) -> Self:
         """The arguments after X may name columns of it. With `trials`, y counts successes."""
-        with serial_blas():  # once, and not for each stage
-            problem = self.problem(X, y, sample_weight, offset, trials=trials)
-            return self._keep(problem, problem.solve(self.solver))
+        problem = self.problem(X, y, sample_weight, offset, trials=trials)
+        return self._keep(problem, problem.solve(self.solver))
 
     def _keep(self, problem: Problem, solution: Solution) -> Self:
         self._store_linear(problem.data, **self._fitted(problem, solution))

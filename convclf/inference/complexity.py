@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, add_diagonal, any_of, solve_semidefinite, submatrix
+from ..arrays import Array, add_diagonal, any_of, solve_semidefinite, submatrix, typical_size
 from ..conditions import BudgetLimit, LinearRows
 from ..problem import Problem
 from ..risks import RowRisk, ScalarRisk, VectorRisk
@@ -51,6 +51,10 @@ def _binding_rows(problem: Problem, params: Array) -> Array:
 def _in_row_space(risk: ScalarRisk, params: Array, moving: Array, bend: Array) -> float:
     """The same trace from a rows-by-rows matrix, for a wide design."""
     roots = np.sqrt(risk.shares * risk.loss.derivatives(risk.target, risk.scores(params)).curvature)
+    # A column in huge units is as good as free, and would swamp the others in the kernel.
+    is_loose = bend < 1e-9 * typical_size(bend)
+    if np.count_nonzero(is_loose & moving) < len(roots):
+        bend = np.where(is_loose, 0.0, bend)
     softness = np.divide(moving, bend, out=np.zeros(len(bend)), where=bend > 0)
     kernel = risk.design.kernel(softness) * np.outer(roots, roots)
     free = np.flatnonzero(moving & (bend == 0))
