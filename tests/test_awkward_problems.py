@@ -9,6 +9,7 @@ from awkward.cases import draw
 from awkward.judge import judge
 
 HARD_SEEDS = {
+    "separation that a cvxpy penalty leaves free": 1347,
     "quasi-separation beside raw powers": 4494,
     "a loose cvxpy bound on large units": 4819,
     "a bridge beside a lasso": 409,

@@ -124,10 +124,9 @@ class Existence:
         if not np.isfinite(solve_precisely(cp.Minimize(cost + cp.sum_squares(near)), constraints)):
             return True
         # No bound that a user would write allows a million, in the margins or in the coefficients.
-        far, lowest = (
-            1e6 / min(1.0, self.problem.coordinates.factors.min()),
-            scaled.penalty(near.value),
-        )
+        far, lowest = 1e6, scaled.penalty(near.value)
+        if any(isinstance(c, CvxpyCode) and not c.is_penalty for c in scaled.conditions):
+            far /= min(1.0, self.problem.coordinates.factors.min())
         known = self.problem.coordinates.from_user(found.direction, found.intercept)
         growth = scaled.penalty(near.value + far * known / np.abs(known).max()) - lowest
         cost, constraints, _ = pose_rest(scaled, near.value + far * direction)
