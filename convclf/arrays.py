@@ -23,14 +23,14 @@ def all_of(values: Array) -> bool:
     return bool(np.count_nonzero(values) == values.size)
 
 
-def positions_of(mask: Array) -> Array:
+def positions_of(mask: Any) -> Array:
     return mask.nonzero()[0]
 
 
 def largest_size(values: Array) -> float:
     """max |values|, or NaN if there is one."""
     sizes = abs(values)
-    return sizes.item(sizes.argmax())  # type: ignore[no-any-return]
+    return sizes.item(sizes.argmax())
 
 
 def cholesky(matrix: Array) -> Array:

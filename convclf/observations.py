@@ -140,6 +140,9 @@ class Observations:
             self.response.classes,
         )
         assert classes is not None
+        if len(classes) == 2 and not (self.is_weighted or is_remote(self.weights)):
+            later = np.count_nonzero(codes)
+            return np.array([len(codes) - later, later], dtype=float)
         totals = np.zeros(len(classes))
         for start in range(0, len(codes), 32_768):
             part = slice(start, start + 32_768)

@@ -68,11 +68,16 @@ class KeptHessians(FreshHessians):
     On tall data the first is that of a sample of the rows.
     """
 
+    n_secants = 0  # since the latest Hessian
+
     def __init__(self, problem: ScaledProblem, precision: float) -> None:
         super().__init__(problem, precision)
-        self.price = hessian_price(problem.risk, every_step_factorises=True)
+        price = hessian_price(problem.risk, every_step_factorises=True)
+        # Far from the optimum a few secant steps still gain much for their arithmetic, but not
+        # for a pass over tall data, or beside a Hessian that costs about one step.
+        self.secants_pay = problem.risk.sample is None and price >= 1.25
         # A new Hessian is followed by a few steps of its own.
-        self.patience = 1.5 * self.price + 4
+        self.patience = 1.5 * price + 4
         # An unrestricted fit needs its last Hessian for standard errors.
         terms = problem.terms
         self.ends_on_hessian = terms.bounds is None and not any_of(terms.penalised)
@@ -93,10 +98,9 @@ class KeptHessians(FreshHessians):
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
         if self.is_exact:
-            # Far from the optimum a secant's step still gains much for its arithmetic, but not
-            # for a pass over tall data, or beside a Hessian that costs about one step.
-            is_cheap = self.problem.risk.sample is not None or self.price < 1.25
-            rate, is_slow = measure, is_cheap and measure > 1e-2
+            rate, is_slow = measure, measure > 1e-2 and not self.secants_pay
+        elif self.secants_pay and measure > 1e-5 and self.n_secants < 3:
+            return False
         else:
             rate = min(measure / previous, 1.0)
             is_slow = measure * rate**self.patience > self.precision
@@ -105,15 +109,20 @@ class KeptHessians(FreshHessians):
 
     def move(self, earlier: Point, later: Point) -> None:
         self.is_exact = later.hessian is not None
+        self.n_secants = 0 if self.is_exact else self.n_secants + 1
         if later.hessian is not None:
             self.curvature = later.hessian
             return
         step, change = later.params - earlier.params, later.gradient - earlier.gradient
         predicted = self.curvature @ step
-        found, expected = step @ change, step @ predicted
+        found, expected = step.dot(change), step.dot(predicted)
         if found > 1e-6 * expected > 0:
+            # As a fit sharpens its curvature falls, and in other directions than the step's too.
+            fall = (found / expected) ** 0.5 if found < 0.9 * expected else 1.0
             both = np.array([change, predicted])
-            self.curvature = np.asarray(self.curvature) + (both.T / [found, -expected]) @ both
+            update = (both.T * [1 / found, -fall / expected]).dot(both)
+            update += self.curvature if fall == 1 else fall * np.asarray(self.curvature)
+            self.curvature = update
 
 
 class HessianProducts(FreshHessians):
