@@ -55,7 +55,7 @@ def to_host(values: Any) -> Any:
         values = values.float()  # NumPy has no such type
     if is_cupy_array(values) or is_torch_array(values):
         return np.asarray(to_device(values, "cpu"))
-    return np.from_dlpack(values)
+    return np.from_dlpack(values).copy()  # which older NumPy makes read-only
 
 
 def beside(reference: Any, values: Any) -> Any:

@@ -380,8 +380,8 @@ def test_scores_and_lazy_results_fail_as_in_memory():
     model = cc.LDA().fit(X, y)
     with pytest.raises(ValueError, match="3 features"):
         model.predict(chunked(X[:, :3]))
-    with pytest.raises(ValueError, match="Mix of label"):
-        model.score(chunked(X), y.astype(str))
+    with pytest.raises(ValueError, match=r"NaN|missing label"), np.errstate(invalid="ignore"):
+        model.score(chunked(X), np.where(y, np.nan, 0))
     with pytest.raises(ValueError, match="transform with pandas output cannot run"):
         model.set_output(transform="pandas").transform(chunked(X))
     line, ones = cc.LeastSquares().fit(X, y), np.ones(ROWS)

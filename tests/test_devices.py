@@ -196,6 +196,12 @@ def test_what_cannot_stay_on_the_device_is_refused_by_name(model):
         model.fit(X, y)
 
 
+def test_a_prediction_that_cannot_stay_on_the_device_is_refused_by_name():
+    (X, y), move = raw_units("binary", 100), strict()
+    with pytest.raises(ValueError, match=r"QDA\.predict cannot run on the device"):
+        cc.QDA().fit(X, move(y)).predict(move(X))
+
+
 def test_blocks_are_as_large_as_their_temporaries_allow(monkeypatch):
     monkeypatch.setattr(elsewhere, "DEVICE_ENTRIES", 1000)
     move, random, block, heights = strict(), np.random.default_rng(0), elsewhere.DeviceBlock, []

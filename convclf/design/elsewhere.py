@@ -131,7 +131,7 @@ class DeviceBlock(Block):
 
     def dot(self, coef: Array) -> Any:
         scores = self.values @ self._here(coef)
-        return scores if self.is_resident else np.array(to_host(scores))
+        return scores if self.is_resident else to_host(scores)
 
     def transpose_dot(self, residuals: Any) -> Array:
         return to_host(self.values.T @ self._here(residuals))

@@ -10,7 +10,7 @@ from typing import Any
 from ..design.remote import refuse_on_dask
 from ..inputs import Inputs
 from ..losses import Hinge, Loss, SquaredHinge
-from ..namespaces import is_dask, is_on_device
+from ..namespaces import is_dask, is_on_device, to_host
 
 
 def gather(X: Any, *data: Any, devices: bool = True, **options: Any) -> Inputs:
@@ -23,7 +23,7 @@ def gather(X: Any, *data: Any, devices: bool = True, **options: Any) -> Inputs:
         from .device_survey import survey_device
 
         return survey_device(X, *data, **options)
-    return Inputs.gather(X, *data, **options)
+    return Inputs.gather(X, *map(to_host, data), **options)
 
 
 def check_loss(X: Any, loss: Loss) -> None:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import is_classifier
-from sklearn.metrics import accuracy_score
 from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
@@ -84,8 +83,7 @@ def score_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
         if not (total := (weights := read_weights(weights, count, is_part=True)).sum()):
             return None
         if is_classifier(model):
-            accuracy = accuracy_score(truth, model.predict(rows), sample_weight=weights)
-            return total, Moments(np.array([accuracy]), np.zeros(1))
+            return total, Moments(np.array([model.score(rows, truth, weights)]), np.zeros(1))
         truth = read_numbers(truth, count, "y", matrix=True)
         values = np.column_stack([truth, truth - model.predict(rows).reshape(truth.shape)])
         return total, column_moments(values, Columns(values.shape[1]), weights / total)

@@ -32,4 +32,6 @@ def by_rows(method: Method) -> Method:
         result = method(self, device_matrix(X), *map(on_host, more), **named)
         return beside(X, result) if result.dtype.kind in "biuf" else result  # no device holds text
 
+    # Tracebacks and refusals name the frame, which `wraps` leaves alone.
+    anywhere.__code__ = anywhere.__code__.replace(co_name=method.__name__)  # type: ignore[attr-defined]
     return cast(Method, anywhere)
