@@ -33,6 +33,12 @@ def largest_size(values: Array) -> float:
     return sizes.item(sizes.argmax())
 
 
+def with_zero_column(values: Array, position: int) -> Array:
+    """`np.insert` along the second axis."""
+    zeros = np.zeros((len(values), 1, *values.shape[2:]))
+    return np.concatenate([values[:, :position], zeros, values[:, position:]], axis=1)
+
+
 def cholesky(matrix: Array) -> Array:
     """The upper factor of a positive semidefinite matrix, with as little damping as it needs.
 

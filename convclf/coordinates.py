@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from .arrays import Array, Matrix
+from .arrays import Array, Matrix, with_zero_column
 from .caching import cached_property
 from .design import Scaling
 from .losses import Multinomial
@@ -29,7 +29,7 @@ class Coordinates:
         """The columns of `coef` that have parameters."""
         every = np.arange(self.statement.n_scores)
         reference = self.statement.reference
-        return every if reference is None else np.delete(every, reference)
+        return every if reference is None else every[every != reference]
 
     @property
     def n_intercepts(self) -> int:
@@ -72,7 +72,7 @@ class Coordinates:
         n_cuts, width = statement.n_cuts, len(self.score_columns)
         body = (self.unit * params[n_cuts:]).reshape(scaling.width, width, *extra)
         if statement.reference is not None:
-            body = np.insert(body, statement.reference, 0.0, axis=1)
+            body = with_zero_column(body, statement.reference)
         if scaling.mixing is not None:
             body[scaling.mixed] = np.tensordot(scaling.mixing, body[scaling.mixed], 1)
         coef = kept = np.ascontiguousarray((body[scaling.ones :].T / scaling.scale).T)

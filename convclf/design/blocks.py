@@ -101,10 +101,10 @@ class Block:
 
     def _grams(self, weights: Array) -> Array:
         """Here the weights may be negative."""
-        if (weights[0] == weights[-1]).all() and (weights == weights[0]).all():
+        if all_of(weights[0] == weights[-1]) and all_of(weights == weights[0]):
             return np.multiply.outer(self._one_gram(np.ones(len(weights))), weights[0])
         if sparse.issparse(self.values) or (weights.shape[1] < MANY_GRAMS and weights.min() >= 0):
-            return np.stack([self._one_gram(column) for column in weights.T], axis=-1)
+            return np.array([self._one_gram(column) for column in weights.T]).transpose(1, 2, 0)
         # Each product of two columns is formed once, and a batch of them meets all the weights.
         columns, weights = np.ascontiguousarray(self.values.T), np.ascontiguousarray(weights)
         size, upper, filled = len(columns), [], 0

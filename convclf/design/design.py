@@ -20,7 +20,7 @@ BLOCK_ENTRIES = 320_000
 FEWEST_ROWS, MOST_TEMPORARIES = 256, 20_000_000
 # Up to this size a scaled copy is cheaper than scaling inside every product.
 COPIED_ENTRIES = 300_000
-# A pass of products that costs less than a gradient on this many entries does not repay threads.
+# Products on fewer entries than this, with a row's temporary counted as 16, do not repay threads.
 BRIEF_PASS = 1_000_000
 
 
@@ -111,7 +111,8 @@ class Design:
         def run(share: Sequence[slice]) -> Sequence[Any]:
             return reduce(add_lists, map(on_block, share))
 
-        if portable and not self.is_sparse and self.entries * (1 + width / 8) < BRIEF_PASS:
+        cost = self.entries + 16 * width * self.shape[0]
+        if portable and not self.is_sparse and cost < BRIEF_PASS:
             with serial_blas():
                 return list(run(self._slices(width)))
         return list(reduce(add_lists, map_shares(run, self._slices(width))))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, any_of
 from ..design import Block
 from ..losses.ordinal import FAR
 from ..namespaces import at_least, indicators, look_up, sums_by
@@ -16,7 +16,7 @@ class OrdinalRisk(RowRisk):
     """A row at level k has upper = intercept[k - 1] + score and lower = intercept[k] + score."""
 
     def _evaluate(self, params: Array, hessian: bool) -> Point:
-        if (np.diff(params[: self.n_cuts]) >= 0).any():
+        if any_of(params[1 : self.n_cuts] >= params[: self.n_cuts - 1]):
             return Point(params, np.inf, np.full(self.size, np.nan))
         return super()._evaluate(params, hessian)
 
@@ -51,12 +51,16 @@ class OrdinalRisk(RowRisk):
 
     def _hessian(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         upper, lower, cross, both = self._curvatures(local, shares)
-        neighbours = np.diag(self._by_level(cross, target)[1:-1], 1)
-        cuts = np.diag(self._by_cut(upper, lower, target)) + neighbours + neighbours.T
+        hessian, count, cuts = np.zeros((self.size, self.size)), self.n_cuts, np.arange(self.n_cuts)
+        hessian[cuts, cuts] = self._by_cut(upper, lower, target)
+        neighbours = self._by_level(cross, target)[1:-1]
+        hessian[cuts[1:], cuts[:-1]] = hessian[cuts[:-1], cuts[1:]] = neighbours
         with_cuts = indicators(target, upper + cross, self.n_cuts + 2)
         with_cuts += indicators(target + 1, lower + cross, self.n_cuts + 2)
         mixed = block.transpose_dot(with_cuts[:, 1:-1])
-        return np.block([[cuts, mixed.T], [mixed, block.gram(both)]])
+        hessian[count:, :count], hessian[:count, count:] = mixed, mixed.T
+        hessian[count:, count:] = block.gram(both)
+        return hessian
 
     def _diagonal(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         upper, lower, _, both = self._curvatures(local, shares)

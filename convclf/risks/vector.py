@@ -1,16 +1,22 @@
 """Several scores a row: the multinomial logit, and least squares on a matrix of responses."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 
-from ..arrays import Array
+from ..arrays import Array, with_zero_column
 from ..design import Block
 from ..losses.base import Derivatives
 from ..namespaces import at_least, beside, namespace
 from .base import HessianProduct, Point
 from .rows import RowRisk
+
+
+@lru_cache(maxsize=4)
+def _pairs(n_classes: int) -> tuple[Array, ...]:
+    return np.triu_indices(n_classes, 1)
 
 
 @dataclass(eq=False)
@@ -35,13 +41,16 @@ class VectorRisk(RowRisk):
     def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         coef = params.reshape(-1, self.n_scores)
         if self.reference is not None:
-            coef = np.insert(coef, self.reference, 0.0, axis=1)
+            coef = with_zero_column(coef, self.reference)
         scores = block.dot(coef)
         local = self.loss.derivatives(target, scores if offset is None else scores + offset)
         if self.reference is None:
             return local
-        others = beside(scores, np.delete(np.arange(self.n_scores + 1), self.reference))
-        slope, probabilities = (namespace(a).take(a.T, others, axis=0).T for a in local[1:3])
+        if self.reference == 0:  # the usual one, which needs no copies
+            slope, probabilities = local.slope[:, 1:], local.curvature[:, 1:]
+        else:
+            others = beside(scores, np.delete(np.arange(self.n_scores + 1), self.reference))
+            slope, probabilities = (namespace(a).take(a.T, others, axis=0).T for a in local[1:3])
         return Derivatives(local.value, slope, probabilities, probabilities)
 
     def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
@@ -54,17 +63,18 @@ class VectorRisk(RowRisk):
         if self.reference is not None:
             rest = at_least(1 - xp.sum(by_class, axis=0, keepdims=True), 0.0)
             by_class = xp.concat([by_class, rest])
-        first, second = np.triu_indices(by_class.shape[0], 1)
+        first, second = _pairs(by_class.shape[0])
         weights = xp.take(shares * by_class, beside(shares, first), axis=0)
         weights *= xp.take(by_class, beside(shares, second), axis=0)
         return block.gram(weights.T)
 
     def _assemble(self, grams: Array) -> Array:
         n_classes = self.n_scores + (self.reference is not None)
-        first, second = np.triu_indices(n_classes, 1)
+        first, second = _pairs(n_classes)
         pairs = np.zeros((n_classes, n_classes, len(grams), len(grams)))
         pairs[first, second] = pairs[second, first] = -grams.transpose(2, 0, 1)
-        pairs[np.diag_indices(n_classes)] = -pairs.sum(axis=1)
+        every = np.arange(n_classes)
+        pairs[every, every] = -pairs.sum(axis=1)
         kept = pairs[: self.n_scores, : self.n_scores]
         return kept.transpose(2, 0, 3, 1).reshape(self.size, self.size)
 
