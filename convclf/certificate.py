@@ -6,12 +6,20 @@ still to be had, whatever the columns' units or correlation. Constraints add the
 slackness to either. The sum is divided by the objective.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .arrays import Array, add_diagonal, smallest_eigenvalue, solve_semidefinite
+from .arrays import (
+    Array,
+    add_diagonal,
+    any_of,
+    largest_size,
+    smallest_eigenvalue,
+    solve_semidefinite,
+)
 from .conditions import CvxpyCode
 from .faint_curvature import gain_along_collinear, gain_past_outliers
 from .losses import Squared, SquaredHinge
@@ -85,12 +93,14 @@ def _decreases(
 
     Newton's step comes with any that an outlier's curvature may have made too small.
     """
-    radius, curvature = 1 + np.abs(params).max(), terms.curvature(params, gradient)
-    moving = terms.is_smooth_at(params) | (residual != 0) | joining
-    count, is_smooth = moving.sum(), risk.loss.smooth
+    radius, curvature = 1 + largest_size(params), terms.curvature(params, gradient)
+    moving = terms.is_smooth_at(params)
+    if not terms.is_smooth:
+        moving = moving | (residual != 0) | joining
+    count, is_smooth = np.count_nonzero(moving), risk.loss.smooth
     # A Hessian is formed for all the scores of a column, however few of them move.
     side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
-    if not is_smooth or not residual.any() or not side:
+    if not is_smooth or not any_of(residual) or not side:
         yield diagonal_decrease(residual, curvature, radius), None
     elif side > CHEAP_HESSIAN:
         diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
@@ -100,13 +110,14 @@ def _decreases(
     if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
         return
     step = np.zeros(len(params))
-    own, damping = residual[moving], np.abs(residual[moving]) / (2 * radius)
+    own = residual[moving]
+    damping = abs(own) / (2 * radius)
     for floor in risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]:
-        matrix = add_diagonal(floor, curvature[moving])
+        matrix = add_diagonal(floor, curvature[moving]) if terms.powers else floor
         if terms.group is not None:
-            matrix += terms.group_hessian(params, moving)(np.eye(count))
+            matrix = matrix + terms.group_hessian(params, moving)(np.eye(count))
         step[moving] = solve_semidefinite(add_diagonal(matrix, damping), -own)
-        estimate = -float(residual @ step) / 2
+        estimate = -float(residual.dot(step)) / 2
         typical = floor.trace() / count
         smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
         if smallest < 1e-11 * typical:
@@ -145,10 +156,10 @@ def _pulled_off_zero(
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
     risk, loss, params = problem.risk, problem.loss, iterate.params
     kind = "KKT residual" if loss.smooth else "duality gap"
-    radius = 1 + np.abs(params).max()
+    radius = 1 + largest_size(params)
     has_duals = loss.smooth or iterate.duals is not None
     if not (
-        np.isfinite(radius) and has_duals and len(iterate.multipliers) == len(problem.conditions)
+        math.isfinite(radius) and has_duals and len(iterate.multipliers) == len(problem.conditions)
     ):
         nothing = np.full(len(params), np.nan)
         return Assessment(np.nan, Certificate(np.inf, kind, tolerance), np.inf, nothing, nothing)
@@ -175,7 +186,8 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
     magnitude = max([magnitude, *(condition.resolution(params) for condition in coded)])
 
     terms = problem.terms.linearised(params)
-    violation = max(violation, np.abs(terms.clip(params) - params).max() / radius)
+    if terms.bounds is not None:
+        violation = max(violation, largest_size(terms.clip(params) - params) / radius)
     for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
         account = condition.account(params, multiplier, magnitude)
         gap, violation = gap + account.slackness, max(violation, account.violation)

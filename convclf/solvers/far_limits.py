@@ -37,7 +37,7 @@ def run_to_limits(problem: ScaledProblem, iterate: Iterate) -> Iterate:
         direction = np.zeros(risk.size)
         direction[free] = partition(RowInequalities(risk, free)).direction
         length = _room(problem, params, direction) if direction.any() else 0.0
-        if not 1e-6 < length < 1e12:
+        if not 1e-6 * (1 + np.abs(params).max()) < length < 1e12:
             break
         params = terms.clip(params + length * direction)
     if params is iterate.params:

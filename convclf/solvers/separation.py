@@ -109,7 +109,9 @@ class RowInequalities:
 
 def free_parameters(problem: ScaledProblem) -> Array:
     """The parameters that no penalty, budget or pair of bounds keeps finite."""
-    held = problem.terms.penalised | np.isfinite(problem.terms.limits).all(axis=0)
+    held = problem.terms.penalised
+    if problem.terms.bounds is not None:
+        held = held | np.isfinite(problem.terms.bounds).all(axis=0)
     for condition in problem.conditions:
         if isinstance(condition, BudgetLimit):
             held = held | condition.touched
