@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from .arrays import Array, Matrix
-from .columns import Columns, counted
+from .columns import Columns, counted, is_by_name, listing
 from .errors import InfeasibleError
 from .parameters import Parameters, check_number
 from .penalties import Penalty, column_weights, is_weighted, power_formula
@@ -109,6 +109,18 @@ class Linear(Constraint):
     lower: Any = None
     upper: Any = None
 
+    def _in_order(self, limit: Any) -> Any:
+        """Limits by name follow the rows of a DataFrame that names them."""
+        is_named = isinstance(self.A, pd.DataFrame) and not isinstance(self.A.index, pd.RangeIndex)
+        if not (is_named and is_by_name(limit)) or list(limit.keys()) == list(self.A.index):
+            return limit
+        if set(limit.keys()) != set(self.A.index):
+            raise ValueError(
+                f"The limits name {listing(limit.keys())}, but the rows of A are "
+                f"{listing(self.A.index)}. Use the same names."
+            )
+        return [limit[name] for name in self.A.index]
+
     def rows(self, columns: Columns, n_scores: int) -> tuple[Matrix, Array, Array]:
         """(A, lower, upper), with A sparse and acting on `coef.ravel()`."""
         given = self.A
@@ -124,7 +136,10 @@ class Linear(Constraint):
             )
         lower, upper = (
             np.asarray(default if limit is None else limit, dtype=float)
-            for limit, default in ((self.lower, -np.inf), (self.upper, np.inf))
+            for limit, default in (
+                (self._in_order(self.lower), -np.inf),
+                (self._in_order(self.upper), np.inf),
+            )
         )
         if {lower.shape, upper.shape} - {(), (1,), matrix.shape[:1]}:
             raise ValueError(f"A has {matrix.shape[0]} rows. Give one limit, or one for each row.")

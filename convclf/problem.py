@@ -10,6 +10,7 @@ from . import display
 from .arrays import Array
 from .caching import cached_property
 from .certificate import Certificate, Iterate, assess
+from .columns import is_by_name
 from .conditions import CvxpyCode
 from .constraints import shrunk_terms
 from .coordinates import Coordinates
@@ -155,6 +156,8 @@ class Problem:
         return solve_path(self, lams, n_lams=n_lams, ratio=ratio, tol=tol, solver=solver)
 
     def _read_answer(self, coef: Any, intercept: Any) -> tuple[Array, Array]:
+        if is_by_name(coef) and set(coef.keys()) == set(self.data.columns.names or ()):
+            coef = self.data.columns.spread(coef, 0.0, "coef")
         coef, intercept = np.asarray(coef, dtype=float), np.asarray(intercept, dtype=float)
         coef_shape, intercept_shape = self.statement.coef_shape, self.statement.intercept_shape
         if len(coef_shape) == 1 and coef.shape == (1, *coef_shape):  # as estimators hold them

@@ -316,3 +316,14 @@ def test_warnings_of_what_is_left_out_point_at_the_users_line():
     with pytest.warns(UserWarning) as caught:
         cc.Logit(missing="drop").fit(X, np.arange(30) % 2)
     assert [each.filename for each in caught] == [__file__] * 2
+
+
+def test_limits_kinds_and_coefficients_in_a_series_are_read_by_name():
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 2)), columns=["a", "b"])
+    rows = pd.DataFrame(np.eye(2), ["first", "second"], X.columns)
+    limit = cc.Linear(rows, upper=pd.Series({"second": 9.0, "first": 0.5}))
+    problem = cc.Problem(X, X.a.to_numpy(), cc.losses.Squared(), None, limit)
+    assert problem.solve().coef[0] == pytest.approx(0.5)
+    assert problem.objective(pd.Series({"b": 0.0, "a": 1.0})) == pytest.approx(0)
+    kinds = pd.Series({"b": "kernel", "a": "gaussian"})
+    assert cc.NaiveBayes(kinds).fit(X, X.a > 0).kinds_ == dict(kinds)

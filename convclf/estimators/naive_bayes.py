@@ -12,7 +12,7 @@ from scipy import sparse
 
 from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
-from ..columns import Columns, counted, listing
+from ..columns import Columns, counted, is_by_name, listing
 from ..design import Block, Design, Scaling
 from ..design.moments import without_rounding
 from ..design.remote import is_remote, refuse_on_dask
@@ -109,7 +109,7 @@ class NaiveBayes(BayesRule):
 
     def _bandwidth_of(self, name: Any, columns: Columns) -> float | None:
         given = self.bandwidth
-        if isinstance(given, Mapping):
+        if is_by_name(given):
             given = _by_name(given, columns).get(name)
         return None if given is None else check_number("bandwidth", given, strict=True)
 
@@ -146,7 +146,7 @@ class NaiveBayes(BayesRule):
 
 def _by_name(given: Mapping[Any, Any], columns: Columns) -> dict[Any, Any]:
     """`given`, whose keys are names or positions, keyed by name."""
-    return {columns.labels([columns.position(key)])[0]: given[key] for key in given}
+    return {columns.labels([columns.position(key)])[0]: value for key, value in given.items()}
 
 
 def _read_kinds(given: Any, data: Observations) -> dict[Any, str]:
@@ -157,8 +157,8 @@ def _read_kinds(given: Any, data: Observations) -> dict[Any, str]:
         kinds |= dict.fromkeys(numeric, "gaussian")
     if isinstance(given, str):
         asked = dict.fromkeys(numeric, given)
-    elif given is None or isinstance(given, Mapping):
-        asked = _by_name(given or {}, data.columns)
+    elif given is None or is_by_name(given):
+        asked = _by_name({} if given is None else given, data.columns)
     elif np.shape(given) == (len(variables),):
         asked = dict(zip(variables, given, strict=True))
     else:
