@@ -154,3 +154,5 @@ def test_ridge_df_beside_a_column_in_huge_units(n_columns):
     X[:, 2] *= 1e9
     assert cc.ridge_df(X, 0.5, standardize=False) == pytest.approx(expected)
     assert cc.ridge_lambda(X, expected, standardize=False) == pytest.approx(0.5)
+    fit = cc.LeastSquares(cc.Ridge(0.5), standardize=False).fit(X, np.arange(40))
+    assert effective_df(fit) == pytest.approx(1 + expected)
