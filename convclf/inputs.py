@@ -189,6 +189,8 @@ def _apply_formula(formula: Formula, frame: pd.DataFrame, given: dict[str, Any])
     if formula.offsets:
         if given["offset"] is not None:
             raise ValueError("The formula has an offset(), and offset= is given too. Choose one.")
+        for source in formula.offsets:  # which refuses one that depends on other rows
+            source.learn(frame, np.ones(len(frame)))
         given["offset"] = offset_from(formula.offsets, frame)
     if (response := formula.response) is None:
         return formula.offsets

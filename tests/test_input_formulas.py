@@ -159,3 +159,9 @@ def test_the_dot_leaves_out_every_column_of_an_offset():
     rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (30, 4)), columns=list("abcy"))
     fit = cc.LeastSquares(formula="y ~ offset(log(a) - log(b)) + .").fit(rows)
     assert fit.column_names_ == ("c",)
+
+
+def test_an_offset_may_not_depend_on_other_rows():
+    rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (30, 3)), columns=list("aby"))
+    with pytest.raises(ValueError, match="depends on other rows"):
+        cc.LeastSquares(formula="y ~ a + offset(b - b.mean())").fit(rows)
