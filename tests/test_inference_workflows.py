@@ -166,3 +166,9 @@ def test_latex_takes_signs_and_raises_its_stars(frame):
     X = frame[["x"]].set_axis(["\u03bb \u2265 1--2\x00"], axis=1)
     latex = cc.compare_models(cc.Logit().fit(X, frame.top)).to_latex()
     assert r"$\lambda$ $\ge$ 1-{}-2 " in latex and "$^{***}$" in latex and latex.isascii()
+
+
+def test_score_takes_any_labels_that_fit_does():
+    x = np.arange(8.0)[:, None]
+    for y in 0.5 + (x[:, 0] > 3), pd.cut(x[:, 0], 2):
+        assert cc.SVM().fit(x, y).score(x, y) == 1

@@ -8,11 +8,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
 
 from ..arrays import Array, Matrix
-from ..columns import Columns, counted
+from ..columns import Columns, counted, rows_where
 from ..design import check_finite, read_matrix
 from ..design.encoding import encode_frame
 from ..inputs import per_row
 from ..namespaces import is_dask, to_host
+from ..responses import as_rows, read_weights
 
 
 class Estimator(BaseEstimator):
@@ -74,9 +75,7 @@ class Classifier(ClassifierMixin):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly. y and the weights may name columns."""
-        from sklearn.metrics import accuracy_score
-
-        return _score(self, X, y, sample_weight, accuracy_score)
+        return _score(self, X, y, sample_weight, _accuracy)
 
 
 class Regressor(RegressorMixin):
@@ -85,6 +84,17 @@ class Regressor(RegressorMixin):
         from sklearn.metrics import r2_score
 
         return _score(self, X, y, sample_weight, r2_score)
+
+
+def _accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
+    """scikit-learn's refuses labels that a fit takes, such as 0.5 and 1.5, or intervals."""
+    labels = np.asarray(as_rows(y, len(predicted), "y"))
+    if (absent := pd.isna(labels)).any():
+        raise ValueError(f"y has a missing label in {rows_where(absent)}. Drop those rows.")
+    if isinstance(labels[0], str) != isinstance(predicted[0], str):
+        raise ValueError("One of y and classes_ is text, and the other not. Use the fit's labels.")
+    weights = read_weights(sample_weight, len(labels))
+    return float(weights @ (labels == predicted) / weights.sum())
 
 
 def _score(model: Any, X: Any, y: Any, sample_weight: Any, metric: Any) -> float:
