@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .arrays import Array, Expression, Matrix
 from .code_rows import Code, linear_form
+from .conic import solve_precisely
 from .terms import Terms, between, limit_kinds
 
 MOST_SIMPLIFIED = 2000  # rows or columns of a matrix that is read from cvxpy in dense form
@@ -164,8 +165,6 @@ class CvxpyCode:
         """How far the constraints let one go, less a hair; infinite if no end was found."""
         import cvxpy as cp
 
-        from .conic import solve_precisely
-
         length, radius = cp.Variable(), 1 + np.abs(point).max()
         constraints = self.on(point + radius * length * direction)[1]
         guess = abs(solve_precisely(cp.Maximize(length), constraints))
@@ -189,8 +188,6 @@ class CvxpyCode:
 
     def account(self, point: Array, multiplier: Array, objective: float) -> Account:
         import cvxpy as cp
-
-        from .conic import solve_precisely
 
         radius, step = 1 + np.abs(point).max(), cp.Variable(len(point))
         cost, constraints = self.on(point + step)

@@ -60,11 +60,11 @@ def quiet_fits() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def warn_of_left_out(message: str, category: type[Warning], stacklevel: int = 1) -> None:
+def warn_of_left_out(message: str, category: type[Warning]) -> None:
     """At the user's own line. Python shows a text once a line, so ours would hide repeats."""
     if _is_quiet.get():
         return
-    frame = sys._getframe(stacklevel)
+    frame, stacklevel = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("convclf."):
         frame, stacklevel = frame.f_back, stacklevel + 1
-    warnings.warn(message, category, stacklevel=stacklevel + 1)
+    warnings.warn(message, category, stacklevel=stacklevel)

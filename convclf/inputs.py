@@ -268,7 +268,7 @@ def _drop_missing(X: Any, given: dict[str, Any], is_part: bool = False) -> int:
     count = int(np.count_nonzero(dropped & ((weights > 0) | masks.get("sample_weight", False))))
     if count and not is_part:
         message = f"Dropped {count:,} of {n_rows:,} rows for missing values: {where}."
-        warn_of_left_out(message, DroppedRowsWarning, stacklevel=2)
+        warn_of_left_out(message, DroppedRowsWarning)
     return count
 
 

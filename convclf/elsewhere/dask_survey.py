@@ -171,7 +171,7 @@ def _survey(parts: list[Any], given: dict[str, Any], is_held: bool) -> Inputs:
         )
     if n_dropped:
         message = f"Dropped {n_dropped:,} of {n_given:,} rows for missing values."
-        warn_of_left_out(message, DroppedRowsWarning, stacklevel=2)
+        warn_of_left_out(message, DroppedRowsWarning)
     rows, starts = excerpt.rows, sizes.cumsum(axis=0) - sizes
     numbers = starts[excerpt.origins, 0] + rows.numbers
     whole = DaskRows(parts, given, sizes, excerpt, numbers, bare.weights is not None, is_held)

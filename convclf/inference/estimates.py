@@ -187,7 +187,7 @@ class Estimates:
 
     @cached_property
     def names(self) -> list[Any]:
-        return list(self.columns.names or (f"x{j}" for j in range(self.columns.count)))
+        return self.columns.titles
 
     @cached_property
     def rows(self) -> TableRows:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from ..arrays import Array
 from ..certificate import assess
 from ..errors import ConvergenceError
 from ..parameters import check_number
+from ..problem import Problem
 from ..scaled import ScaledProblem
 from ..solution import Solution
 from ..threads import serial_blas
@@ -30,9 +30,6 @@ from .prox_newton import ProxNewton
 from .results import package
 from .reweighting import Reweighting
 from .sequential import Sequential
-
-if TYPE_CHECKING:
-    from ..problem import Problem
 
 MARGIN_SOLVERS = Interior(), Multipliers(), DualDescent()
 OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), *MARGIN_SOLVERS, Sequential(), Barrier()
@@ -89,7 +86,7 @@ def _candidates(problem: ScaledProblem, choice: str | Solver) -> Iterator[Solver
 
 
 def solve(
-    problem: "Problem",
+    problem: Problem,
     choice: str | Solver,
     tolerance: float,
     max_iter: int | None,

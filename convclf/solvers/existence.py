@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from ..conic import run_back_end, solve_precisely
 from ..errors import InfeasibleError, NotSeparableError, SeparationError
 from ..losses import Discriminant, HardMargin
 from ..losses.binary import BinaryLikelihood
+from ..problem import Problem
 from ..risks import DiscriminantRisk
 from ..scaled import UNBOUNDED, ScaledProblem
 from ..terms import Terms
@@ -31,14 +31,11 @@ from .separation import (
     free_parameters,
 )
 
-if TYPE_CHECKING:
-    from ..problem import Problem
-
 
 class Existence:
     """The checks of one solve. Each raises the named error, or returns if it finds no fault."""
 
-    def __init__(self, problem: "Problem") -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem, self.scaled = problem, problem.scaled
         self._free = free_parameters(self.scaled)
         if self._may_separate and (count := np.count_nonzero(self._free)) > LARGEST_SYSTEM:
@@ -220,7 +217,7 @@ def _culprit(found: Separation) -> str:
     return named if len(found.columns) == 1 else f"a combination of {named}"
 
 
-def _separation_message(problem: "Problem", found: Separation) -> str:
+def _separation_message(problem: Problem, found: Separation) -> str:
     if found.kind == "complete":
         effect = "puts every row on its own class's side"
     else:

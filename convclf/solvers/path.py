@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ from ..errors import ConvergenceError
 from ..inputs import offset_from, per_row
 from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
+from ..problem import Problem
 from ..responses import read_numbers
 from ..scaled import ScaledProblem
 from ..solution import Solution
@@ -32,9 +33,6 @@ from .continuation import Answer, can_follow, follow
 from .dispatch import solve
 from .path_grid import NullFit, lambda_grid, penalty_at
 from .prox_newton import ProxNewton
-
-if TYPE_CHECKING:
-    from ..problem import Problem
 
 __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
 
@@ -133,7 +131,7 @@ class Fit(NamedTuple):
 
 
 def solve_path(
-    problem: "Problem",
+    problem: Problem,
     lams: Any = None,
     *,
     n_lams: int = 100,
@@ -241,7 +239,7 @@ def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:
 
 
 def _one_by_one(
-    unit: "Problem", lams: Array, tolerance: float, solver: str | Solver, start: Array | None
+    unit: Problem, lams: Array, tolerance: float, solver: str | Solver, start: Array | None
 ) -> Iterator[Fit]:
     """Each lambda as a problem of its own, started from the last one's answer.
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cached_property, reduce
 from numbers import Integral
 from operator import add
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -20,14 +20,12 @@ from ..certificate import Iterate
 from ..losses import HardMargin
 from ..parameters import check_number
 from ..penalties import Penalty
+from ..problem import Problem
 from ..terms import Terms
 from ..threads import serial_blas
 from .base import Progress
 from .dispatch import PREFERRED, solve
 from .existence import Existence
-
-if TYPE_CHECKING:
-    from ..problem import Problem
 
 # A smooth penalty never zeroes a coefficient, so its grid starts where it lets the objective
 # fall by this share of the null fit's.
@@ -54,7 +52,7 @@ def penalty_at(penalty: Penalty | None, lam: float) -> Penalty:
     return reduce(add, parts)
 
 
-def lambda_grid(problem: "Problem", n_lams: int = 100, ratio: float | None = None) -> Array:
+def lambda_grid(problem: Problem, n_lams: int = 100, ratio: float | None = None) -> Array:
     """Falling lambdas, evenly spaced in logarithm, from the largest useful to `ratio` times it."""
     with serial_blas():
         return NullFit(problem).grid(n_lams, ratio)
@@ -63,7 +61,7 @@ def lambda_grid(problem: "Problem", n_lams: int = 100, ratio: float | None = Non
 class NullFit:
     """`unit` is the problem at lambda = 1. All positive lambdas share its coordinates."""
 
-    def __init__(self, problem: "Problem") -> None:
+    def __init__(self, problem: Problem) -> None:
         penalty = penalty_at(problem.penalty, 1.0)
         self.unit = problem.with_penalty(penalty)
 

@@ -1,7 +1,7 @@
 """From a solver's iterate and its assessment to the `Solution` that the user sees."""
 
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -9,16 +9,14 @@ from ..certificate import Assessment, Iterate
 from ..conditions import BudgetLimit, LinearRows
 from ..constraints import Bounds
 from ..losses import SquaredHinge
+from ..problem import Problem
 from ..risks import DiscriminantRisk, ScalarRisk
 from ..solution import Solution, Step
 from .base import Progress, Solver
 
-if TYPE_CHECKING:
-    from ..problem import Problem
-
 
 def package(
-    problem: "Problem", solver: Solver, iterate: Iterate, verdict: Assessment, progress: Progress
+    problem: Problem, solver: Solver, iterate: Iterate, verdict: Assessment, progress: Progress
 ) -> Solution:
     coordinates, statement, risk = problem.coordinates, problem.statement, problem.scaled.risk
     params, duals, restate = iterate.params, iterate.duals, coordinates.objective_to_user
@@ -63,7 +61,7 @@ def package(
     )
 
 
-def _multipliers(problem: "Problem", iterate: Iterate, verdict: Assessment) -> tuple[Any, ...]:
+def _multipliers(problem: Problem, iterate: Iterate, verdict: Assessment) -> tuple[Any, ...]:
     """One entry for each of the user's constraints, in the user's units."""
     coordinates, statement = problem.coordinates, problem.statement
     entries: list[Any] = []

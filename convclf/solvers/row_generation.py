@@ -6,7 +6,7 @@ with the same certificate, and rows that no plane separates are a witness for th
 
 import time
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,21 +14,19 @@ from ..arrays import Array
 from ..design import Design
 from ..design.remote import Part
 from ..design.stacking import stack, take
+from ..problem import Problem
 from ..responses import Response
 from ..risks import ScalarRisk
 from ..solution import Solution
 from .base import Solver
 from .dispatch import solve
 
-if TYPE_CHECKING:
-    from ..problem import Problem
-
 BY_ROW = Part._fields.index("numbers") + 1  # the fields that have an entry for each row
 
 
 def solve_by_rows(
-    problem: "Problem", solver: str | Solver, tolerance: float = 1e-8, max_iter: int | None = None
-) -> tuple["Problem", Solution]:
+    problem: Problem, solver: str | Solver, tolerance: float = 1e-8, max_iter: int | None = None
+) -> tuple[Problem, Solution]:
     """The problem on the rows that settle it, and the solution, whose duals are a sparse vector."""
     started, home = time.perf_counter(), problem.data.values.home
     # A pass costs far more than a solve, so each brings many more rows than can be support vectors.
@@ -49,7 +47,7 @@ def _keys(rows: Part) -> Array:
     return np.asarray(2 * rows.numbers + (rows.target > 0))
 
 
-def _on_rows(problem: "Problem", rows: Part) -> "Problem":
+def _on_rows(problem: Problem, rows: Part) -> Problem:
     whole = problem.data
     data = replace(
         whole,
@@ -66,7 +64,7 @@ def _on_rows(problem: "Problem", rows: Part) -> "Problem":
 
 
 def _nearest(
-    home: Any, excerpt: "Problem", params: Array, known: Array, count: int
+    home: Any, excerpt: Problem, params: Array, known: Array, count: int
 ) -> tuple[Array, Part]:
     """The smallest margins among the rows that are not `known`, and those rows."""
     scaling, risk = excerpt.coordinates.scaling, excerpt.scaled.risk
