@@ -9,6 +9,7 @@ from scipy import linalg
 from . import roots
 from .arrays import Array
 from .design import Design, Scaling
+from .design.reading import refuse_elsewhere
 from .losses import Squared
 from .observations import Observations
 from .parameters import check_number
@@ -19,6 +20,7 @@ UNLIKE_UNITS = 100.0  # a ratio of deviations past which squaring costs the smal
 
 def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
     """The positive eigenvalues, rising, of the covariance or correlation that a ridge meets."""
+    refuse_elsewhere(X)
     zeros = np.zeros(np.shape(X)[0])
     data = Observations.read(X, zeros, Squared(), sample_weight, shrinks=lambda term: True)
     mean, deviation = data.moments

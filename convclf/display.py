@@ -71,7 +71,8 @@ def as_text(
         lines.append(("", "c holds the cut-points"))
     if standardize and (penalty is not None or any(isinstance(c, Budget) for c in constraints)):
         lines.append(("", "s_j is the standard deviation of column j"))
-    weighted = "" if (data.weights == 1).all() else "weighted "
+    is_plain = data.weights.min() == 1 and data.weights.sum() == len(data.weights)
+    weighted = "" if is_plain else "weighted "
     lines.append(("on", f"{len(data.weights):,} {weighted}rows and {data.columns.count:,} columns"))
     return "\n".join(f"{heading:<12}{body}" for heading, body in lines)
 

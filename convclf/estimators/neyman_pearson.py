@@ -206,6 +206,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
 
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
+        refuse_elsewhere(X)
         return _evidence_against(self.estimator_, self.classes_, self._null, X).astype(float)
 
     def decision_function(self, X: Any) -> Array:

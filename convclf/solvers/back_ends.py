@@ -26,6 +26,8 @@ class BackEnd(Solver):
 
     def refusal(self, problem: ScaledProblem) -> str | None:
         loss, terms = problem.loss, problem.terms
+        if not problem.risk.design.is_local:
+            return "cvxpy needs all of X in memory, so it takes neither Dask data nor a device's"
         if not loss.has_conic_form:
             return f"the loss {loss!r} has no exact conic form"
         if isinstance(problem.risk, FirthRisk):
