@@ -1,4 +1,4 @@
-"""The only code that touches X.
+"""X as the solvers and the linear models see it.
 
 Everything above sees X through `Design`: a few products over row blocks, with centring, scaling
 and the column of ones applied on the way, so that X is never copied whole, changed or made dense.
