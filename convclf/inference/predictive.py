@@ -5,8 +5,8 @@ from scipy import special
 
 from ..arrays import Array
 
-# Up to each standard deviation, so many Gauss-Hermite nodes give about nine digits.
-_NORMAL_RULES = {0.3: special.roots_hermitenorm(6), 1.2: special.roots_hermitenorm(20)}
+# Up to each standard deviation, so many Gauss-Hermite nodes give at least eight digits.
+_NORMAL_RULES = {0.3: special.roots_hermitenorm(8), 1.2: special.roots_hermitenorm(20)}
 _LOGISTIC_NODES = np.linspace(-36, 36, 109)
 _LOGISTIC_WEIGHTS = np.cosh(_LOGISTIC_NODES / 2) ** -2
 _LOGISTIC_WEIGHTS /= _LOGISTIC_WEIGHTS.sum()
