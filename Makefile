@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python examples/perfect_separation.py
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 # Parquet data of four times the cluster's memory.
 test-large: .venv/installed

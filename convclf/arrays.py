@@ -93,3 +93,9 @@ def typical_size(weights: Array) -> float:
 def reciprocal_or_zero(weights: Array) -> Array:
     """1 / weights, with 0 for a weight of 0, which marks a parameter that has no penalty."""
     return np.divide(1.0, weights, out=np.zeros(len(weights)), where=weights > 0)
+
+
+def largest_above(values: Array, floor: float, most: int) -> Array:
+    """The positions of the largest values that exceed `floor`, in no order."""
+    found = np.flatnonzero(values > floor)
+    return found if len(found) <= most else found[np.argpartition(-values[found], most)[:most]]

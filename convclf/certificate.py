@@ -97,7 +97,7 @@ def _decreases(
     moving = terms.is_smooth_at(params)
     if not terms.is_smooth:
         moving = moving | (residual != 0) | joining
-    count, is_smooth = np.count_nonzero(moving), risk.loss.smooth
+    count, is_smooth = int(np.count_nonzero(moving)), risk.loss.smooth
     # A Hessian is formed for all the scores of a column, however few of them move.
     side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
     if not is_smooth or not any_of(residual) or not side:

@@ -16,6 +16,7 @@ from .parameters import check_number
 
 LARGEST_SIDE = 15_000
 UNLIKE_UNITS = 100.0  # a ratio of deviations past which squaring costs the small columns digits
+SWAMPING_UNITS = 1e5  # and one past which it leaves them too few
 
 
 def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
@@ -43,6 +44,12 @@ def _variances(X: Any, standardize: bool, sample_weight: Any) -> Array:
         root = design.toarray().T * sides
         values, vectors = np.linalg.eigh(root.T @ root)
         return _graded_squares(root @ vectors[:, _is_positive(values)], units)
+    if is_graded and units.max() > SWAMPING_UNITS * np.median(units):
+        raise ValueError(
+            f"Beside {data.columns.describe([kept[units.argmax()]])}, whose values are over "
+            f"{SWAMPING_UNITS:,.0f} times as spread as most, the other columns of a wide sparse X "
+            "would be lost to rounding. Change its units, or pass standardize=True."
+        )
     square = design.gram(data.shares) if is_tall else design.kernel(units**2)
     values = np.linalg.eigvalsh(square * np.outer(sides, sides))
     return values[_is_positive(values)]

@@ -23,7 +23,16 @@ from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed, missing_rows
 from .errors import DroppedRowsWarning, warn_of_left_out
-from .responses import as_rows, check_index, read_numbers, read_weights
+from .responses import (
+    as_rows,
+    check_index,
+    classes_named,
+    in_class_order,
+    read_numbers,
+    read_weights,
+)
+
+BY_ROW = "sample_weight", "offset", "trials", "cluster"  # what `fit` takes beside X and y
 
 
 @dataclass(frozen=True)
@@ -127,6 +136,8 @@ class Inputs:
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
         if trials is not None and isinstance(given["trials"], Real):
             given["trials"] = np.full(X.shape[0], given["trials"])
+        if isinstance(offset := given["offset"], pd.DataFrame):
+            given["offset"] = in_class_order(offset, classes_named(offset.columns, given["y"]))
         n_dropped = _drop_missing(X, given, is_part) if missing == "drop" else 0
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0], is_part)
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]

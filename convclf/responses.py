@@ -94,6 +94,22 @@ def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -
     return numbers
 
 
+def in_class_order(offset: Any, classes: Any) -> Any:
+    """A frame whose columns are named after classes is read by those names."""
+    if classes is None or not isinstance(offset, pd.DataFrame):
+        return offset
+    named = [label for label in classes.tolist() if label in offset.columns]
+    return offset[named] if len(named) == offset.shape[1] else offset
+
+
+def classes_named(columns: pd.Index, y: Any) -> pd.Index | None:
+    """The order in which classes would come, if these columns are named after y's labels."""
+    if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
+        return dtype.categories
+    is_named = np.ndim(y) == 1 and pd.Series(y).isin(columns).any()
+    return columns.sort_values() if is_named else None
+
+
 def read_weights(sample_weight: Any, n_rows: int, is_part: bool = False) -> Array:
     """A part of the rows may have no weight at all."""
     if sample_weight is None:

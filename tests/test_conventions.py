@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import sklearn
 import statsmodels.api as sm
-from scipy import optimize
+from scipy import optimize, sparse
 from sklearn import linear_model, svm
 
 import convclf as cc
@@ -115,3 +115,10 @@ def test_round_trips(name):
 def test_refusals(value, options, message):
     with pytest.raises(ValueError, match=message):
         cc.convert_lambda(value, **options)
+
+
+def test_ridge_df_refuses_a_wide_sparse_column_that_would_swamp_the_rest():
+    wide = sparse.random_array((2000, 3000), density=0.01, rng=0, format="csr")
+    wide = wide @ sparse.diags_array(np.r_[1e8, np.ones(2999)])
+    with pytest.raises(ValueError, match="Beside column 0"):
+        cc.ridge_df(wide, 1.0, standardize=False)

@@ -185,6 +185,7 @@ def test_wide_fits_with_a_leverage_point_do_not_crawl(penalty):
     assert problem.solve("prox-newton", max_iter=30).certificate.holds
 
 
+@pytest.mark.filterwarnings("ignore::convclf.AliasedColumnsWarning")
 def test_a_large_ridge_is_not_certified_along_a_direction_that_the_diagonal_misses():
     """With no intercept, a timestamp and a constant are one column to a part in a million."""
     rng = np.random.default_rng(0)

@@ -327,3 +327,13 @@ def test_limits_kinds_and_coefficients_in_a_series_are_read_by_name():
     assert problem.objective(pd.Series({"b": 0.0, "a": 1.0})) == pytest.approx(0)
     kinds = pd.Series({"b": "kernel", "a": "gaussian"})
     assert cc.NaiveBayes(kinds).fit(X, X.a > 0).kinds_ == dict(kinds)
+
+
+def test_a_multinomials_offset_is_read_by_the_names_of_its_classes():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 2)), rng.choice(list("abc"), 200)
+    offset = pd.DataFrame(rng.normal(size=(200, 3)), columns=list("abc"))
+    plain = cc.Logit().fit(X, y, offset=offset.to_numpy())
+    named = cc.Logit().fit(X, y, offset=offset[list("cab")])
+    expected = plain.predict_proba(X, offset.to_numpy())
+    assert named.predict_proba(X, offset[list("bca")]) == pytest.approx(expected)

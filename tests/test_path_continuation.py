@@ -100,7 +100,7 @@ def test_a_column_that_screening_misses_is_caught(monkeypatch):
     problem = cc.Problem(X, labelled(X, rng), L.Logistic(), cc.Lasso())
     expected = problem.path(n_lams=30)
     monkeypatch.setattr(continuation, "extrapolate", lambda recent, lam: recent[-1])
-    monkeypatch.setattr(continuation, "_most_urgent", lambda urgency, *_: [urgency.argmax()])
+    monkeypatch.setattr(continuation, "largest_above", lambda urgency, *_: [urgency.argmax()])
     found = problem.path(n_lams=30)
     assert found.objectives == pytest.approx(expected.objectives, rel=1e-6)
     assert_certified(problem, found, every=3)

@@ -22,15 +22,13 @@ from ..inference.predictions import prediction_intervals
 from ..inference.report import summarise
 from ..inference.scenarios import Scenario
 from ..inference.summary import Summary
-from ..inputs import Counting, per_row
+from ..inputs import BY_ROW, Counting, per_row
 from ..problem import Problem
 from ..responses import as_rows
 from ..solution import Solution
 from ..solvers.limit import Limit
 from ..threads import serial_blas
 from .linear import LinearModel
-
-DATA_KEYWORDS = "sample_weight", "offset", "trials", "cluster"
 
 
 class InferentialModel(LinearModel):
@@ -106,10 +104,10 @@ class InferentialModel(LinearModel):
         Only a large penalised fit needs its data again, to give exact effective degrees of freedom.
         """
         estimates = self._inference()
-        if isinstance(X, Real) or (data and X is None) or set(data) - set(DATA_KEYWORDS):
+        if isinstance(X, Real) or (data and X is None) or set(data) - set(BY_ROW):
             raise TypeError(
                 "summary takes level=, such as level=0.9, and otherwise only what was passed to "
-                f"fit: X, y, {', '.join(DATA_KEYWORDS)}."
+                f"fit: X, y, {', '.join(BY_ROW)}."
             )
         if X is not None and estimates.restriction is not None:
             problem, solution, _ = self._solve_again(X, y, **data)

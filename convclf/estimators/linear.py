@@ -15,7 +15,7 @@ from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..problem import Problem
-from ..responses import read_numbers
+from ..responses import in_class_order, read_numbers
 from ..solution import Solution
 from .base import Classifier, Estimator
 from .by_rows import by_rows
@@ -133,7 +133,8 @@ class LinearModel(Estimator):
                     "rows too; use zeros to leave it out."
                 )
             offset = offset_from(sources, frame)
-        return read_numbers(per_row(offset, frame, "offset"), n_rows, "offset", matrix=True)
+        offset = in_class_order(per_row(offset, frame, "offset"), vars(self).get("classes_"))
+        return read_numbers(offset, n_rows, "offset", matrix=True)
 
     def _block_scores(self, block: Block, offset: Array | None) -> Array:
         """A vector if there is one score."""

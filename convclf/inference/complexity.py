@@ -55,10 +55,6 @@ def _in_row_space(risk: ScalarRisk, params: Array, moving: Array, bend: Array) -
     is_loose = bend < 1e-9 * typical_size(bend)
     if np.count_nonzero(is_loose & moving) < len(roots):
         bend = np.where(is_loose, 0.0, bend)
-    # A column in huge units is as good as free, and would swamp the others in the kernel.
-    is_loose = bend < 1e-9 * typical_size(bend)
-    if np.count_nonzero(is_loose & moving) < len(roots):
-        bend = np.where(is_loose, 0.0, bend)
     softness = np.divide(moving, bend, out=np.zeros(len(bend)), where=bend > 0)
     kernel = risk.design.kernel(softness) * np.outer(roots, roots)
     free = np.flatnonzero(moving & (bend == 0))

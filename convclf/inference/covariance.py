@@ -148,7 +148,7 @@ def _residual_root(risk: RowRisk, params: Array) -> Array:
         return math.sqrt(2 * risk.evaluate(params).value) * copies
 
     def work(block: Block, target: Array, shares: Array) -> tuple[Array]:
-        return (Block(risk._differentiate(block, params, target, None).slope).gram(shares),)
+        return (Block(risk.differentiate(block, params, target, None).slope).gram(shares),)
 
     (covariance,) = risk.design.reduce(work, risk.target, risk.shares, width=risk.n_scores)
     return np.kron(copies, _square_root(covariance))

@@ -86,7 +86,7 @@ def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power:
     """The mean outer product of the rows' pulls; `power` is 0 for HC0, 1/2 for HC2, 1 for HC3."""
 
     def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array, list[Array]]:
-        local = risk._differentiate(block, params, target, offset)
+        local = risk.differentiate(block, params, target, offset)
         reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
         pulls, alone = np.einsum("im,imr->ir", slopes, reach), np.zeros(0)
         if power:
@@ -106,7 +106,7 @@ def _gradient_products(risk: RowRisk, params: Array) -> Array:
     first, second = np.triu_indices(risk.n_scores)
 
     def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
-        slopes = risk._differentiate(block, params, target, offset).slope
+        slopes = risk.differentiate(block, params, target, offset).slope
         if slopes.ndim == 1:
             return (block.gram(shares * slopes**2),)
         take = namespace(slopes).take
@@ -128,7 +128,7 @@ def _pulls(risk: RowRisk, params: Array, whitener: Array, rows: Array) -> Array:
     """Each of these rows' share of the gradient."""
     block, target = risk.design.rows(rows).block(), risk.target[rows]
     offset = None if risk.offset is None else risk.offset[rows]
-    local = risk._differentiate(block, params, target, offset)
+    local = risk.differentiate(block, params, target, offset)
     reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
     return np.einsum("im,imr->ir", risk.shares[rows, None] * slopes, reach)
 

@@ -24,7 +24,7 @@ class OrdinalRisk(RowRisk):
         intercepts = np.concatenate([[far], params[: self.n_cuts], [-far]])
         return scores + look_up(intercepts, target), scores + look_up(intercepts[1:], target)
 
-    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         scores = block.dot(params[self.n_cuts :]) + (0.0 if offset is None else offset)
         return self.loss.interval_derivatives(*self._ends(scores, params, target, FAR))
 

@@ -18,7 +18,7 @@ class RowRisk(Risk):
 
     _prepared: tuple[bytes, dict[int, Any], Array] | None = None
 
-    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         raise NotImplementedError
 
     def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
@@ -41,7 +41,7 @@ class RowRisk(Risk):
 
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         def work(block: Block, target: Array, shares: Array, offset: Any) -> Sequence[Any]:
-            local = self._differentiate(block, params, target, offset)
+            local = self.differentiate(block, params, target, offset)
             sums = [to_host(shares @ local.value), self._gradient(block, local, target, shares)]
             return [*sums, self._hessian(block, local, target, shares)] if hessian else sums
 
@@ -62,7 +62,7 @@ class RowRisk(Risk):
         locals_by_block: dict[int, Any] = {}
 
         def prepare(block: Block, rows: range, target: Array, shares: Array, offset: Any) -> Any:
-            local = locals_by_block[rows[0]] = self._differentiate(block, params, target, offset)
+            local = locals_by_block[rows[0]] = self.differentiate(block, params, target, offset)
             return (self._diagonal(block, local, target, shares),)
 
         def times(vector: Array) -> Array:
@@ -84,7 +84,7 @@ class RowRisk(Risk):
 
         def over_rows(method: Callable[..., Array], *vector: Array) -> Array:
             def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
-                local = self._differentiate(block, params, target, offset)
+                local = self.differentiate(block, params, target, offset)
                 return (method(block, local, target, shares, *vector),)
 
             return self.design.reduce(work, self.target, self.shares, self.offset)[0]
@@ -97,7 +97,7 @@ class ScalarRisk(RowRisk):
         scores = self.design.dot(params)
         return scores if self.offset is None else scores + self.offset
 
-    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         scores = block.dot(params)
         return self.loss.derivatives(target, scores if offset is None else scores + offset)
 

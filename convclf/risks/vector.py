@@ -38,7 +38,7 @@ class VectorRisk(RowRisk):
             else replace(risk, centred=self.centred[columns])
         )
 
-    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         coef = params.reshape(-1, self.n_scores)
         if self.reference is not None:
             coef = with_zero_column(coef, self.reference)

@@ -19,10 +19,8 @@ from ..arrays import Array
 from ..columns import Columns
 from ..design.reading import refuse_elsewhere
 from ..estimators.base import Estimator
-from ..inputs import Inputs
+from ..inputs import BY_ROW, Inputs
 from ..responses import read_labels, read_numbers, read_weights
-
-BY_ROW = "sample_weight", "offset", "trials", "cluster"
 
 
 def last_step(model: Any) -> Any:

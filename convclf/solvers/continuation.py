@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, smallest_eigenvalue
+from ..arrays import Array, largest_above, smallest_eigenvalue
 from ..design import Design
 from ..design.chosen_rows import FEW_ENTRIES
 from ..design.held import HeldColumns
@@ -143,7 +143,7 @@ class Continuation:
             chosen[positions[params != 0]] = True
         urgency = self.thresholds(extrapolate(self.recent, lam).gradient)
         urgency = np.maximum(urgency / 0.85, self.thresholds(last.gradient)) * ~chosen
-        chosen[_most_urgent(urgency, lam, 2 * int(chosen.sum()) + 200)] = True
+        chosen[largest_above(urgency, lam, 2 * int(chosen.sum()) + 200)] = True
         chosen[0] = True  # so that a model with no intercept never has no columns
         self.held = HeldColumns(risk.design, risk.columns_of(chosen), self.held)
         return WorkingSet(self.problem, self.held, self.progress)
@@ -174,7 +174,7 @@ class Continuation:
             (lam, is_wanted), urgency = self.stops[k], self.thresholds(gradient)
             urgency[positions] = 0.0
             if urgency.max() > lam:
-                self.missed[_most_urgent(urgency, lam, len(positions) + 200)] = True
+                self.missed[largest_above(urgency, lam, len(positions) + 200)] = True
                 if is_wanted:
                     self.again[k] = positions, fit.point.params
             if k in window[-3:]:
@@ -194,8 +194,3 @@ def _gradients(risk: Risk, slopes: list[Array]) -> Iterator[Array]:
         products = risk.design.transpose_dot(np.vstack(slopes[first : first + count]).T)
         by_fit = products.reshape(len(products), -1, risk.n_scores).transpose(1, 0, 2)
         yield from (gradient.ravel() for gradient in by_fit)
-
-
-def _most_urgent(urgency: Array, lam: float, most: int) -> Array:
-    pulled = np.flatnonzero(urgency > lam)
-    return pulled if len(pulled) <= most else pulled[np.argpartition(-urgency[pulled], most)[:most]]

@@ -61,7 +61,7 @@ class _OpenEndedRisk(OrdinalRisk):
             return Point(params, np.inf, np.full(self.size, np.nan))
         return RowRisk._evaluate(self, params, hessian)
 
-    def _differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         upper, lower = self._ends(block.dot(params[self.n_cuts :]), params, target, FAR)
         return self.loss.interval_derivatives(upper + offset[:, 0], lower + offset[:, 1])
 

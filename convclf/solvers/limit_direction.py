@@ -6,7 +6,7 @@ to explain then join.
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array
+from ..arrays import Array, largest_above
 from ..coordinates import Coordinates
 from ..design import Design
 from ..errors import ConvergenceError
@@ -14,12 +14,6 @@ from .hinge_program import HingeProgram, solve_hinge_program
 from .separation import RowInequalities
 
 MOST_ROUNDS = 200
-
-
-def _worst(scores: Array, count: int) -> Array:
-    """The positions of the largest positive scores."""
-    found = np.flatnonzero(scores > 0)
-    return found if len(found) <= count else found[np.argpartition(-scores[found], count)[:count]]
 
 
 def split_by_ties(system: RowInequalities, tied: Array) -> tuple[Array, Array]:
@@ -37,7 +31,9 @@ def split_by_ties(system: RowInequalities, tied: Array) -> tuple[Array, Array]:
         if rank == size:
             break
         distances = np.abs(system.dot(null @ random.standard_normal((size - rank, 2)))[tied])
-        outside = np.setdiff1d(tied[_worst(distances.max(axis=1) - 10 * floor, batch)], working)
+        outside = np.setdiff1d(
+            tied[largest_above(distances.max(axis=1), 10 * floor, batch)], working
+        )
         if not len(outside):
             return span, null
         working = np.concatenate([working, outside])
@@ -98,7 +94,7 @@ def widest_margin(system: RowInequalities, strict: Array, null: Array, slopes: A
         program = HingeProgram(rows, ones, nothing, ones, np.inf * ones, ridge, np.zeros(size))
         direction = null @ solve_hinge_program(program, lambda _: False).params
         margins = system.dot(direction)[strict]
-        short = np.setdiff1d(strict[_worst(1 - 1e-9 - margins, batch)], working)
+        short = np.setdiff1d(strict[largest_above(1 - margins, 1e-9, batch)], working)
         if not len(short):
             break
         working = np.concatenate([working, short])

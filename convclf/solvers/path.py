@@ -24,7 +24,7 @@ from ..inputs import offset_from, per_row
 from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
 from ..problem import Problem
-from ..responses import read_numbers
+from ..responses import in_class_order, read_numbers
 from ..scaled import ScaledProblem
 from ..solution import Solution
 from ..threads import serial_blas
@@ -105,7 +105,8 @@ class Path:
         linear = Design(values).columns(used).dot(by_column.reshape(len(used), n_lams * width))
         linear = linear.reshape(-1, n_lams, width).transpose(1, 0, 2)
         if offset is not None:
-            offset = read_numbers(per_row(offset, frame, "offset"), n_rows, "offset", matrix=True)
+            offset = in_class_order(per_row(offset, frame, "offset"), self.classes)
+            offset = read_numbers(offset, n_rows, "offset", matrix=True)
             linear = linear + offset.reshape(n_rows, -1)
         scores = linear + self.intercepts.reshape(n_lams, 1, -1)
         return scores.reshape(n_lams, n_rows, *self.intercepts.shape[1:])
