@@ -100,7 +100,8 @@ def degrees_of_freedom(scale, seed):
 @workload("compare_solvers")
 def solvers(scale, seed):
     X, y = logit_data(seed, max(1000 * scale, 200), 20)
-    problem = cc.Problem(X, y, cc.losses.Hinge(), cc.Ridge(0.01))
+    # A linear program, since on a quadratic one HiGHS with its own settings can cycle for ever.
+    problem = cc.Problem(X, y, cc.losses.Hinge(), cc.Lasso(0.01))
     names = "CLARABEL", "HIGHS"
 
     def by_hand(_):
