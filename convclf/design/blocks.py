@@ -93,6 +93,8 @@ class Block:
         return self.values @ coef if coef.ndim == 1 else (coef.T @ self.values.T).T
 
     def transpose_dot(self, residuals: Array) -> Array:
+        if residuals.strides == (0,):  # equal shares, which BLAS cannot read as they are stored
+            residuals = residuals.copy()
         return _times(residuals.T, self.values).T
 
     def gram(self, weights: Array) -> Array:
