@@ -1,8 +1,12 @@
 import os
+import signal
 from pathlib import Path
 
 import pandas as pd
 import pytest
+
+# A job that a script starts in the background ignores Ctrl-C, which some tests press.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
