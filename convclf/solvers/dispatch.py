@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from ..aliasing import warn_of_aliased
+from ..aliasing import warn_of_dependencies
 from ..arrays import Array
 from ..certificate import assess
 from ..errors import ConvergenceError
@@ -110,7 +110,7 @@ def solve(
                     iterate, verdict = (
                         (moved, there) if there.certificate.holds else (iterate, verdict)
                     )
-                warn_of_aliased(problem.data.columns, problem.coordinates.aliased)
+                warn_of_dependencies(problem.coordinates)
                 return package(problem, solver, iterate, verdict, progress)
             existence.diagnose(iterate.params, verdict.objective, iterate.report)
             failures.append((package(problem, solver, iterate, verdict, progress), iterate.report))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..aliasing import warn_of_aliased
+from ..aliasing import warn_of_dependencies
 from ..arrays import Array, Matrix
 from ..certificate import Certificate, Iterate, assess
 from ..columns import Columns
@@ -149,7 +149,7 @@ def solve_path(
         falling = rising[::-1]
         found, start = _by_continuation(null, falling[falling > 0], tol, solver)
         if found:
-            warn_of_aliased(problem.data.columns, null.unit.coordinates.aliased)
+            warn_of_dependencies(null.unit.coordinates)
         found += _one_by_one(null.unit, falling[len(found) :], tol, solver, start)
     fits, statement = [found[-1 - k] for k in place], null.unit.statement
     positions, values, intercepts, objectives, certificates = zip(*fits, strict=True)
