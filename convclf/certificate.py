@@ -1,50 +1,57 @@
 """How far a candidate is from optimal, judged from its numbers alone.
 
-For the margin losses this is the duality gap at the candidate's row multipliers. For smooth losses
-it is the KKT residual r measured by the Hessian, r' H^-1 r / 2: the fall in the objective that is
-still to be had, whatever the columns' units or correlation. Constraints add their complementary
-slackness to either. The sum is divided by the objective.
+For a convex problem this is a duality gap (see `duality`), divided by the objective. Firth's
+penalty and concave bridges have no such bound, and get the gap of their convex model at the point.
 """
 
 import math
-from collections.abc import Iterator
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .arrays import (
-    Array,
-    add_diagonal,
-    any_of,
-    largest_size,
-    smallest_eigenvalue,
-    solve_semidefinite,
-)
-from .conditions import CvxpyCode
-from .faint_curvature import gain_along_collinear, gain_past_outliers
-from .losses import Squared, SquaredHinge
-from .losses.margins import MarginLoss
-from .risks import Risk, ScalarRisk, VectorRisk
+from .arrays import Array, largest_size
+from .conditions import BudgetLimit, CvxpyCode, LinearRows
+from .duality.cones import ConeMultipliers
+from .duality.correction import least_gap
+from .duality.lagrangian import Lagrangian
+from .duality.multipliers import Multipliers, Slopes, of_linear_rows, of_margins
+from .duality.proposed import Candidates, proposed_gaps
+from .risks import ScalarRisk, VectorRisk
 from .scaled import ScaledProblem
 from .terms import Terms
 
-# Past the first size the Hessian's diagonal is tried first, and past the second it is all we use.
-CHEAP_HESSIAN, LARGEST_HESSIAN = 500, 4000
-# The diagonal cannot see correlation, so its estimate is inflated by this allowance for it.
-DIAGONAL_ALLOWANCE = 1e4
+BOUND, STATIONARITY = "duality gap", "KKT residual"
 
 
 class Certificate(float):
-    """The relative excess of the objective over the optimum, or the constraints' violation if that
-    is larger. `kind` is "duality gap" or "KKT residual".
+    """How far the objective can be above the optimum, as a share of the objective, or the
+    constraints' violation if that is larger.
+
+    Attributes
+    ----------
+    kind : str
+        "duality gap", or "KKT residual" for a problem that is not convex.
+    is_bound : bool
+        Whether the value is proved. If not, it measures only how near the point is to stationary.
+    tolerance : float
+        The largest value that was acceptable.
+    holds : bool
+        Whether the value is within `tolerance`.
     """
 
     kind: str
     tolerance: float
+    is_bound = False
 
     def __new__(cls, value: float, kind: str = "", tolerance: float = 0.0) -> Self:
         self = super().__new__(cls, value if value == value else np.inf)
         self.kind, self.tolerance = kind, tolerance
+        return self
+
+    @classmethod
+    def of(cls, value: float, tolerance: float, is_bound: bool) -> Self:
+        self = cls(value, BOUND if is_bound else STATIONARITY, tolerance)
+        self.is_bound = is_bound
         return self
 
     @property
@@ -56,12 +63,28 @@ class Certificate(float):
 
 
 class Iterate(NamedTuple):
-    """What a solver returns: parameters, row multipliers, and a multiplier for each condition."""
+    """What a solver returns. All but the parameters only proposes a dual point.
+
+    Attributes
+    ----------
+    params : array
+        The answer, in the coordinates of the `ScaledProblem`.
+    duals : array or None
+        Under a margin loss, a multiplier for each row.
+    multipliers : tuple of arrays
+        One for each of the problem's conditions.
+    report : str
+        The solver's own account of a failure, which is used in messages and never believed.
+    slopes : array or None
+        Under a smooth loss with a lasso, ridge or bounds, a guess at the slopes at the optimum, by
+        score and row, times each row's share. It may save the certificate a search.
+    """
 
     params: Array
     duals: Array | None = None
     multipliers: tuple[Array, ...] = ()
-    report: str = ""  # the solver's own account of a failure, used in messages and never believed
+    report: str = ""
+    slopes: Array | None = None
 
 
 class Assessment(NamedTuple):
@@ -72,141 +95,114 @@ class Assessment(NamedTuple):
     bound_multipliers: Any
 
 
-def margin_gap(shortfall: Array, duals: Array, caps: Array, radius: float) -> tuple[float, ...]:
-    """(loss, slackness, violation) of rows that pay `caps` for each unit of `shortfall`."""
-    shortfall = np.where(np.abs(shortfall) > 4e-15 * radius, shortfall, 0.0)  # less is rounding
-    hard, excess = np.isinf(caps), np.maximum(shortfall, 0.0)
-    losses = np.where(hard, 0.0, caps) * excess
-    return losses.sum(), np.abs(losses - duals * shortfall).sum(), excess.max(where=hard, initial=0)
-
-
-def diagonal_decrease(residual: Array, curvature: Array, radius: float) -> float:
-    """The gain from moving each parameter alone; one without curvature may move about `radius`."""
-    stiffness = np.maximum(2 * curvature, np.abs(residual) / radius + 1e-300)
-    return float(residual @ (residual / stiffness))
-
-
-def _decreases(
-    risk: Risk, terms: Terms, params: Array, gradient: Array, residual: Array, joining: Any = False
-) -> Iterator[tuple[float, Array | None]]:
-    """Estimates of the gain that remains, each dearer and tighter than the last.
-
-    Newton's step comes with any that an outlier's curvature may have made too small.
-    """
-    radius, curvature = 1 + largest_size(params), terms.curvature(params, gradient)
-    moving = terms.is_smooth_at(params)
-    if not terms.is_smooth:
-        moving = moving | (residual != 0) | joining
-    count, is_smooth = int(np.count_nonzero(moving)), risk.loss.smooth
-    # A Hessian is formed for all the scores of a column, however few of them move.
-    side = len(risk.columns_of(moving)) * risk.n_scores if is_smooth else count
-    if not is_smooth or not any_of(residual) or not side:
-        yield diagonal_decrease(residual, curvature, radius), None
-    elif side > CHEAP_HESSIAN:
-        diagonal = risk.hessian_product(params).diagonal() / DIAGONAL_ALLOWANCE
-        if side <= LARGEST_HESSIAN:  # a penalty's own curvature is a floor with no guess in it
-            diagonal = np.where(curvature > 0, 0.0, diagonal)
-        yield diagonal_decrease(residual, diagonal + curvature, radius), None
-    if not (count and side <= LARGEST_HESSIAN and (is_smooth or terms.group is not None)):
-        return
-    step = np.zeros(len(params))
-    own = residual[moving]
-    damping = abs(own) / (2 * radius)
-    for floor in risk.hessian_floors(params, moving) if is_smooth else [np.zeros((count, count))]:
-        matrix = add_diagonal(floor, curvature[moving]) if terms.powers else floor
-        if terms.group is not None:
-            matrix = matrix + terms.group_hessian(params, moving)(np.eye(count))
-        step[moving] = solve_semidefinite(add_diagonal(matrix, damping), -own)
-        estimate = -float(residual.dot(step)) / 2
-        typical = floor.trace() / count
-        smallest = smallest_eigenvalue(matrix) if is_smooth else np.inf
-        if smallest < 1e-11 * typical:
-            hidden = gain_along_collinear(risk, terms, params, moving, residual, curvature, typical)
-            estimate = max(estimate, hidden)
-        # A multinomial's Hessian is singular along a shift of all classes, collinear or not.
-        may_join = is_smooth and (risk.n_scores == 1 or risk.loss.quadratic)
-        if joining is False and 1.0 in terms.powers and may_join:
-            near = _pulled_off_zero(risk, terms, params, gradient, step, estimate) & ~moving
-            if near.any():
-                # Any subgradient gives a bound. The second suits a column whose twin is moving.
-                leaving = np.where(near, gradient - np.sign(gradient) * terms.l1, residual)
-                estimate = min(
-                    gain
-                    for each in (residual, leaving)
-                    for gain, _ in _decreases(risk, terms, params, gradient, each, near)
-                )
-        is_doubtful = risk.loss.is_likelihood and smallest < 1e-3 * typical
-        # Only a step this long can move a row's score far enough to change its curvature.
-        is_doubtful = is_doubtful and step @ step > 1e-4 * risk.shares.min()
-        yield estimate, step if is_doubtful else None
-
-
-def _pulled_off_zero(
-    risk: Risk, terms: Terms, params: Array, gradient: Array, step: Array, gain: float
-) -> Array:
-    """The lasso's zeros that `step` would dislodge. Among collinear columns that can gain much."""
-    spare = terms.l1 - np.abs(gradient)
-    # No loss curves by more than 2 along a unit column, which limits how far a gradient can move.
-    near = (params == 0) & (spare >= 0) & (spare**2 < 4 * gain) & (terms.l1 > 0)
-    if near.any():
-        near &= np.abs(gradient + risk.hessian_product(params) @ step) > terms.l1
-    return near
-
-
+# A step that overflows gives an infinite gap, which is still a bound.
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
-    risk, loss, params = problem.risk, problem.loss, iterate.params
-    kind = "KKT residual" if loss.smooth else "duality gap"
-    radius = 1 + largest_size(params)
-    has_duals = loss.smooth or iterate.duals is not None
+    """The search for a dual point ends at `tolerance`, so a smaller one may give a smaller gap."""
+    risk, params = problem.risk, iterate.params
+    is_bound, radius = risk.is_convex and problem.terms.is_convex, 1 + largest_size(params)
+    has_duals = risk.loss.smooth or iterate.duals is not None
     if not (
         math.isfinite(radius) and has_duals and len(iterate.multipliers) == len(problem.conditions)
     ):
-        nothing = np.full(len(params), np.nan)
-        return Assessment(np.nan, Certificate(np.inf, kind, tolerance), np.inf, nothing, nothing)
+        nothing, certificate = (
+            np.full(len(params), np.nan),
+            Certificate.of(np.inf, tolerance, is_bound),
+        )
+        return Assessment(np.nan, certificate, np.inf, nothing, nothing)
 
     penalty = problem.penalty(params)
-    if isinstance(loss, MarginLoss):
-        assert isinstance(risk, ScalarRisk) and iterate.duals is not None
-        caps = loss.dual_caps(risk.shares)
-        duals = np.clip(iterate.duals, 0.0, caps)
-        value, gap, violation = margin_gap(
-            1 - risk.target * risk.scores(params), duals, caps, radius
-        )
-        gradient = -risk.design.transpose_dot(risk.target * duals)
-        # Unpenalised, the hinge can reach zero, and nothing is relative to that.
-        magnitude = problem.magnitude(value + penalty if penalty else max(value, 1e-6))
-    else:
-        _, value, gradient, _ = risk.evaluate(params)
-        gap, violation, magnitude = 0.0, 0.0, problem.magnitude(value + penalty)
+    rows: Multipliers
+    if risk.loss.smooth:
+        rows = slopes = Slopes(risk, params)
+        value, violation, magnitude = slopes.value, 0.0, problem.magnitude(slopes.value + penalty)
         if isinstance(risk, VectorRisk) and risk.centred is not None:
             magnitude = max(magnitude, 1e-10)  # its centring term's rounding hides anything finer
-
-    # A penalty on differences can be zero far from the origin, where it is known only to rounding.
-    coded = [c for c in problem.conditions if isinstance(c, CvxpyCode) and c.is_penalty]
-    magnitude = max([magnitude, *(condition.resolution(params) for condition in coded)])
-
+    else:
+        assert isinstance(risk, ScalarRisk) and iterate.duals is not None
+        rows, value, violation = of_margins(risk, params, iterate.duals, radius)
+        # Unpenalised, the hinge can reach zero, and nothing is relative to that.
+        magnitude = problem.magnitude(value + penalty if penalty else max(value, 1e-6))
     terms = problem.terms.linearised(params)
     if terms.bounds is not None:
         violation = max(violation, largest_size(terms.clip(params) - params) / radius)
-    for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
-        account = condition.account(params, multiplier, magnitude)
-        gap, violation = gap + account.slackness, max(violation, account.violation)
-        gradient = gradient + account.gradient
-        if account.terms is not None:
-            terms += account.terms
+    at_zero = value if risk.loss.is_nonnegative and risk.is_convex else None
+    for condition in problem.conditions:
+        violation = max(violation, condition.violation(params))
+        if isinstance(condition, CvxpyCode) and condition.is_penalty:
+            # A penalty on differences can be zero far out, where it is known only to rounding.
+            magnitude = max(magnitude, condition.resolution(params))
+            is_known = at_zero is not None and condition.is_nonnegative
+            at_zero = at_zero + condition.value(params) if is_known else None  # type: ignore[operator]
 
-    residual = terms.residual(params, gradient)
-    for remaining, step in _decreases(risk, terms, params, gradient, residual):
-        if gap + remaining <= tolerance * magnitude:
-            if step is not None:
-                remaining = max(remaining, gain_past_outliers(risk, terms, params, gradient, step))
-            break
-    gap += remaining
-    can_reach_zero = isinstance(loss, MarginLoss | SquaredHinge | Squared)
-    if can_reach_zero and all(condition.is_nonnegative for condition in coded):
-        gap = min(gap, value + penalty)  # zero duals show that the optimum is at least 0
-    pressure = None
+    gap = np.inf
+    if at_zero is not None:
+        gap = at_zero + terms.value(params)
+    if iterate.slopes is not None and not problem.conditions:
+        rest = risk.design, np.arange(risk.size), params[None], iterate.slopes[:, None].copy()
+        gap = min(gap, proposed_gaps(risk, terms, Candidates(np.ones(1), *rest))[1][0])
+    lagrangian, unspent = _lagrangian(problem, iterate, terms, rows, at_zero, magnitude)
+    if gap > tolerance * magnitude:
+        enough = max(tolerance, violation) * magnitude
+        gap = min(
+            gap,
+            unspent
+            + least_gap(
+                lagrangian, risk, max(enough - unspent, unspent), min(gap, 1e3 * magnitude)
+            ),
+        )
+    gradient, pressure = lagrangian.minorant.gradient, None
+    residual = lagrangian.terms.residual(lagrangian.params, gradient)
     if problem.terms.bounds is not None:
-        pressure = residual - terms.residual(params, gradient, bounded=False)
-    certificate = Certificate(max(gap / magnitude, violation), kind, tolerance)
-    return Assessment(value + penalty, certificate, violation, residual, pressure)
+        pressure = residual - lagrangian.terms.residual(lagrangian.params, gradient, bounded=False)
+        pressure = pressure[: risk.size]
+    certificate = Certificate.of(max(gap / magnitude, violation), tolerance, is_bound)
+    return Assessment(value + penalty, certificate, violation, residual[: risk.size], pressure)
+
+
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def assess_candidates(
+    problem: ScaledProblem, candidates: Candidates, tolerance: float
+) -> list[tuple[float, Certificate, Array]]:
+    """The objective, the certificate and the dual point's gradient of each, with no search."""
+    objectives, gaps, gradients = proposed_gaps(problem.risk, problem.terms, candidates)
+    return [
+        (objective, Certificate.of(gap / problem.magnitude(objective), tolerance, True), gradient)
+        for objective, gap, gradient in zip(
+            objectives.tolist(), gaps.tolist(), gradients, strict=True
+        )
+    ]
+
+
+def _lagrangian(
+    problem: ScaledProblem,
+    iterate: Iterate,
+    terms: Terms,
+    rows: Multipliers,
+    at_zero: float | None,
+    magnitude: float,
+) -> tuple[Lagrangian, float]:
+    """A budget joins the penalty at its multiplier. Its slackness is returned beside the rest."""
+    params, parts, unspent = iterate.params, [rows], 0.0
+    if not problem.conditions:
+        return Lagrangian(terms, params, parts, None, at_zero), unspent
+    every, size = np.arange(len(params)), len(params)
+    places = [every]
+    for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
+        if isinstance(condition, BudgetLimit):
+            lam = max(float(multiplier[0]), 0.0)
+            unspent += lam * abs(condition.limit - condition.terms.value(params))
+            terms += condition.terms * lam
+        elif isinstance(condition, LinearRows):
+            parts.append(of_linear_rows(condition, params, multiplier, rows.term_size))
+            places.append(every)
+        else:
+            form, cost = condition.form, condition.value(params)
+            parts.append(ConeMultipliers(form, params, multiplier, cost, magnitude))
+            places.append(np.append(every, size + np.arange(len(form.prices))))
+            size += len(form.prices)
+    if size == len(params):
+        return Lagrangian(terms, params, parts, None, at_zero), unspent
+    own = (0, size - len(params))
+    terms = terms.take(np.pad(every, own, constant_values=-1))
+    return Lagrangian(terms, np.pad(params, own), parts, places, at_zero), unspent

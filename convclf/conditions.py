@@ -1,18 +1,19 @@
 """The parts of a problem that tie parameters together: budgets, linear rows, and cvxpy code.
 
 Each is written over a flat vector, and can be restated for another by a linear map. It poses itself
-to cvxpy, and when given a multiplier says what it adds to the optimality conditions.
+to cvxpy, and says by how much a point violates it, relative to the size of the point.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .arrays import Array, Expression, Matrix
-from .code_rows import Code, linear_form
+from .caching import cached_property
+from .code_rows import Code, ConicForm, conic_form
 from .conic import solve_precisely
 from .terms import Terms, between, limit_kinds
 
@@ -23,15 +24,6 @@ class Posed(NamedTuple):
     cost: Expression
     constraints: list[Any]
     multiplier: Callable[[], Array]  # to be called after cvxpy has solved
-
-
-class Account(NamedTuple):
-    """A condition's share of the Lagrangian at a point."""
-
-    slackness: float  # its part of the duality gap
-    violation: float  # relative to the size of the point
-    gradient: Array | float = 0.0
-    terms: Terms | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,9 +41,8 @@ class BudgetLimit:
         constraint = (self.terms * (1 / self.limit)).expression(point)[0] <= 1
         return Posed(0.0, [constraint], lambda: np.atleast_1d(constraint.dual_value) / self.limit)
 
-    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
-        lam, unspent = max(float(multiplier[0]), 0.0), self.limit - self.terms.value(point)
-        return Account(lam * abs(unspent), -unspent / self.limit, terms=self.terms * lam)
+    def violation(self, point: Array) -> float:
+        return self.terms.value(point) / self.limit - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,18 +57,23 @@ class LinearRows:
     def touched(self) -> Array:
         return abs(self.matrix).sum(axis=0) > 0
 
-    @property
+    @cached_property
     def row_lengths(self) -> Array:
         lengths = np.sqrt(self.matrix.power(2).sum(axis=1))
         return np.where(lengths > 0, lengths, 1.0)
+
+    @cached_property
+    def with_unit_rows(self) -> tuple[Matrix, Array, Array]:
+        lengths = self.row_lengths
+        matrix = sparse.csr_array(sparse.diags_array(1 / lengths) @ self.matrix).sorted_indices()
+        return matrix, self.lower / lengths, self.upper / lengths
 
     def composed(self, mapping: Matrix) -> "LinearRows":
         return replace(self, matrix=self.matrix @ mapping)
 
     def pose(self, point: Expression) -> Posed:
-        lengths = self.row_lengths
-        unit_rows = sparse.diags_array(1 / lengths) @ self.matrix
-        constraints = between(unit_rows @ point, self.lower / lengths, self.upper / lengths)
+        lengths, (matrix, lower, upper) = self.row_lengths, self.with_unit_rows
+        constraints = between(matrix @ point, lower, upper)
 
         def multiplier() -> Array:
             total, duals = np.zeros(len(lengths)), (each.dual_value for each in constraints)
@@ -88,11 +84,8 @@ class LinearRows:
 
         return Posed(0.0, constraints, multiplier)
 
-    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
-        values, limits = self.matrix @ point, np.where(multiplier > 0, self.upper, self.lower)
-        finite = np.isfinite(limits)
-        multiplier = np.where(finite, multiplier, 0.0)
-        slackness = np.abs(multiplier[finite] * (limits - values)[finite]).sum()
+    def violation(self, point: Array) -> float:
+        values = self.matrix @ point
         excess = np.maximum(values - self.upper, self.lower - values)
         size = self.row_lengths * (1 + np.abs(point).max())
         # A limit that is tiny in the solvers' units may be anything but tiny in the user's.
@@ -100,21 +93,24 @@ class LinearRows:
         size = np.where(
             nearer > 0, np.minimum(size, abs(self.matrix) @ np.abs(point) + nearer), size
         )
-        violation = (excess / size).max()
-        return Account(slackness, violation, self.matrix.T @ multiplier)
+        return float((excess / size).max(initial=0.0))
 
 
 @dataclass(frozen=True, eq=False)
 class CvxpyCode:
     """A penalty or constraints known only to cvxpy: `code(mapping @ x)` gives (cost, constraints).
 
-    It acts on a copy of x, and the multiplier of "copy == x" is then a subgradient of it. Small
-    problems in x alone, which never involve the data, check that claim.
+    It acts on a copy of x, and the multiplier of "copy == x" is then a subgradient of it. The cost
+    is minimised over any other variables. `variables` are those that the user holds, and
+    `constants` the values that the user's parameters had when the problem was stated, by `id`.
     """
 
     code: Code
     mapping: Matrix
     is_penalty: bool
+    is_constraint: bool
+    variables: tuple[Any, ...] = ()
+    constants: Mapping[int, Any] = field(default_factory=dict)
     weight: float = 1.0
 
     @property
@@ -136,19 +132,41 @@ class CvxpyCode:
         others = {variable.id for each in constraints for variable in each.variables()} ^ {point.id}
         if others or not is_linear or sum(each.size for each in constraints) > MOST_SIMPLIFIED:
             return self
-        rows = linear_form(self.on, size)
+        rows = self.form.as_rows()
         return LinearRows(sparse.csr_array(rows.on_params), rows.lower, rows.upper)
 
+    @cached_property
+    def form(self) -> ConicForm:
+        return conic_form(self.on, self.mapping.shape[1])
+
     def on(self, point: Expression) -> tuple[Expression, list[Any]]:
-        cost, constraints = self.code(self.mapping @ point)
+        cost, constraints = self._in_private(self.mapping @ point)
         return self.weight * cost, constraints
+
+    def _in_private(self, coef: Expression) -> tuple[Expression, list[Any]]:
+        """With copies of the user's variables, whose values folds in other threads would share."""
+        import cvxpy as cp
+
+        cost, constraints = self.code(coef)
+        if not (self.variables or self.constants):
+            return cost, constraints
+        copies = {id(each): cp.Variable(each.shape, **each.attributes) for each in self.variables}
+        copies |= self.constants
+        return cost.tree_copy(copies), [each.tree_copy(copies) for each in constraints]
 
     def value(self, point: Array) -> float:
         import cvxpy as cp
 
-        return float(self.on(cp.Constant(point))[0].value) if self.is_penalty else 0.0
+        if not self.is_penalty:
+            return 0.0
+        cost, constraints = self.on(cp.Constant(point))
+        if not cost.variables():
+            return float(cost.value)
+        if not np.isfinite(point).all():
+            return np.nan
+        return solve_precisely(cp.Minimize(cost), [c for c in constraints if c.variables()])
 
-    @property
+    @cached_property
     def is_nonnegative(self) -> bool:
         import cvxpy as cp
 
@@ -186,24 +204,20 @@ class CvxpyCode:
         link = point == copy
         return Posed(cost, [link, *constraints], lambda: np.atleast_1d(link.dual_value))
 
-    def account(self, point: Array, multiplier: Array, objective: float) -> Account:
+    def violation(self, point: Array) -> float:
         import cvxpy as cp
 
-        radius, step = 1 + np.abs(point).max(), cp.Variable(len(point))
-        cost, constraints = self.on(point + step)
-        violation, step.value = 0.0, np.zeros(len(point))
+        step = cp.Variable(len(point), value=np.zeros(len(point)))
+        constraints = self.on(point + step)[1]
         is_known = all(v.value is not None for each in constraints for v in each.variables())
-        if not is_known or any(np.any(each.violation()) for each in constraints):
-            # The distance to the set counts in the solvers' units and in the user's.
-            coef, shift = self.mapping @ point, cp.Variable(self.mapping.shape[0])
-            in_user_units = self.code(coef + (1 + np.abs(coef).max()) * shift)[1]
-            distance = solve_precisely(cp.Minimize(cp.norm_inf(shift)), in_user_units)
-            violation = solve_precisely(cp.Minimize(cp.norm_inf(step)), constraints) / radius
-            violation = max(violation, distance if np.isfinite(distance) else 0.0)
-        # If the multiplier is a subgradient, no nearby step gains more from it than it costs.
-        gain = (multiplier @ step - cost + self.value(point)) / objective
-        best = solve_precisely(cp.Maximize(gain - cp.sum_squares(step / radius) / 2), constraints)
-        return Account(abs(best) * objective, violation, multiplier)
+        if is_known and not any(np.any(each.violation()) for each in constraints):
+            return 0.0
+        # The distance to the set counts in the solvers' units and in the user's.
+        coef, shift = self.mapping @ point, cp.Variable(self.mapping.shape[0])
+        in_user_units = self._in_private(coef + (1 + np.abs(coef).max()) * shift)[1]
+        distance = solve_precisely(cp.Minimize(cp.norm_inf(shift)), in_user_units)
+        violation = solve_precisely(cp.Minimize(cp.norm_inf(step)), constraints)
+        return max(violation / (1 + np.abs(point).max()), distance if distance < np.inf else 0.0)
 
 
 Condition = BudgetLimit | LinearRows | CvxpyCode

@@ -4,6 +4,9 @@ import warnings
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+
+from .arrays import Array, Matrix
 
 TIGHT_OPTIONS: dict[str, dict[str, Any]] = {
     "CLARABEL": {
@@ -45,3 +48,16 @@ def solve_precisely(objective: Any, constraints: list[Any]) -> float:
     program = cp.Problem(objective, constraints)
     run_back_end(program)
     return np.inf if program.value is None else float(program.value)
+
+
+def solve_conic(
+    diagonal: Array, linear: Array, matrix: Matrix, limits: Array, dims: Any
+) -> tuple[Array, Array]:
+    """Clarabel's last x and dual point, whatever its status, for the problem of minimising
+    x' diag(diagonal) x / 2 + linear'x with limits - matrix @ x in the cones of cvxpy's `dims`."""
+    from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
+
+    quadratic = sparse.diags_array(diagonal, format="csc")
+    data = {"P": quadratic, "c": linear, "A": sparse.csc_array(matrix), "b": limits, "dims": dims}
+    found = CLARABEL().solve_via_data(data, False, False, dict(TIGHT_OPTIONS["CLARABEL"]))
+    return np.array(found.x), np.array(found.z)

@@ -135,7 +135,7 @@ class Linear(Constraint):
                 "coefficient, and none for the intercept."
             )
         lower, upper = (
-            np.asarray(default if limit is None else limit, dtype=float)
+            np.array(default if limit is None else limit, dtype=float)
             for limit, default in (
                 (self._in_order(self.lower), -np.inf),
                 (self._in_order(self.upper), np.inf),

@@ -36,7 +36,10 @@ def _lines(
         return re.sub(r"\bb(_[jg])?\b", r"s\1 b\1", formula)
 
     loss, data = statement.loss, statement.data
-    penalties = [scaled(each.formula()) for each in (penalty.summands() if penalty else ())]
+    summands = penalty.summands() if penalty else ()
+    penalties = [
+        scaled(each.formula()) if each.standardized else each.formula() for each in summands
+    ]
     is_hard = isinstance(loss, HardMargin)
     costs = filter(None, [None if is_hard else loss.formula(), *penalties])
     limits = [loss.formula()] if is_hard else []
@@ -69,7 +72,8 @@ def as_text(
         lines.append(("", f"the classes are {listing(classes)}"))
     if statement.n_cuts:
         lines.append(("", "c holds the cut-points"))
-    if standardize and (penalty is not None or any(isinstance(c, Budget) for c in constraints)):
+    scales = [each.standardized for each in (penalty.summands() if penalty else ())]
+    if standardize and (any(scales) or any(isinstance(c, Budget) for c in constraints)):
         lines.append(("", "s_j is the standard deviation of column j"))
     is_plain = data.weights.min() == 1 and data.weights.sum() == len(data.weights)
     weighted = "" if is_plain else "weighted "

@@ -1,6 +1,7 @@
 """Firth's penalty. Unlike the others it depends on X, so its mathematics is in `risks.firth`."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from .columns import Columns
 from .penalties import Penalty
@@ -14,6 +15,11 @@ class Firth(Penalty):
     It has nothing to tune, ignores the columns' units, and keeps estimates finite under separation.
     The objective is not convex in general, so a solution's status is "local".
     """
+
+    standardized = True
+
+    def shrinks(self, term: Any) -> bool:
+        return False
 
     def terms(self, columns: Columns) -> Terms:
         return Terms(columns.count)

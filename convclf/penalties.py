@@ -14,7 +14,26 @@ from .terms import Terms
 
 
 class Penalty(Parameters):
-    """A new penalty defines `expression`. One that also defines `terms` gets the native solvers."""
+    """A new penalty defines `expression`. One that also defines `terms` gets the native solvers.
+
+    Attributes
+    ----------
+    standardized : bool or None
+        What the penalty sees under `standardize=True`: the coefficients of the standardised columns
+        if True, or those in `coef_` if False. A subclass must choose, to be used in that way.
+    """
+
+    standardized: bool | None = None
+
+    def __init_subclass__(cls) -> None:
+        # A parent's arrays, formula and units describe the parent's expression.
+        if "expression" in vars(cls):
+            for name in "terms", "formula", "shrinks":
+                if name not in vars(cls) and getattr(cls, name).__module__.startswith("convclf."):
+                    setattr(cls, name, vars(Penalty)[name])
+            owner = next(each for each in cls.__mro__ if "standardized" in vars(each))
+            if owner.__module__.startswith("convclf."):
+                cls.standardized = None
 
     def __post_init__(self) -> None:
         self.check()
@@ -31,8 +50,8 @@ class Penalty(Parameters):
         raise NotImplementedError(f"{type(self).__name__} must define expression(coef).")
 
     def shrinks(self, term: Any) -> bool:
-        """Whether this treats a term's columns alike, so that a factor needs no reference level."""
-        return False
+        """Whether this acts on a term's columns, so that a factor needs no reference level."""
+        return bool(np.any(getattr(self, "lam", 1) != 0))
 
     def summands(self) -> Iterator["Penalty"]:
         yield self
@@ -88,6 +107,8 @@ class PowerPenalty(Penalty):
 
     lam: float
     weights: Any
+
+    standardized = True
 
     def mixture(self) -> dict[float, float]:
         """The share of `lam` for each q."""
@@ -175,6 +196,8 @@ class GroupLasso(Penalty):
     lam: float = 1.0
     groups: Any = None
     weights: Any = None
+
+    standardized = True
 
     def check(self) -> None:
         check_number("lam", self.lam)

@@ -15,9 +15,10 @@ from .conditions import CvxpyCode
 from .constraints import shrunk_terms
 from .coordinates import Coordinates
 from .design import Block, Design
-from .design.remote import is_distributed, is_remote
+from .design.remote import in_brief, is_distributed, is_remote
 from .elsewhere import check_loss, gather
 from .losses import Discriminant, HardMargin, Loss, Ordinal
+from .losses.vetting import vet_loss
 from .observations import Observations
 from .penalties import Penalty
 from .responses import read_numbers, read_priors
@@ -37,7 +38,7 @@ class Problem:
     `constraints`.
 
     `standardize=True` puts the penalty and any `Budget` on b_j * sd_j. X is not copied, so do not
-    change it while the problem is in use.
+    change it while the problem is in use. The penalty and the constraints may be changed.
     """
 
     def __init__(
@@ -76,9 +77,31 @@ class Problem:
         self.classes = data.response.classes
         if self.classes is not None and isinstance(loss, Discriminant):
             self.priors = read_priors(loss.priors, self.classes, data.class_weights)
+        self._as_read = loss, self.intercept, vars(loss).copy()
+        self._is_own_loss = not type(loss).__module__.startswith("convclf.")
+        if self._is_own_loss:
+            vet_loss(loss, in_brief(data.weights, data.response.target)[1])
         self._state(penalty, constraints)
 
+    def _refresh(self) -> None:
+        """Follow any change to the penalty, the constraints or their cvxpy parameters."""
+        earlier = self.statement
+        self._state(self.penalty, self.constraints)
+        if self._is_own_loss or not earlier.is_same(self.statement):
+            vars(self).pop("_scaled_form", None)
+
+    def _check_unchanged(self) -> None:
+        loss, intercept, fields = self._as_read
+        # A user's loss is asked afresh at each solve, whatever its fields.
+        kept = (self._is_own_loss or getattr(loss, name) is was for name, was in fields.items())
+        if not (self.loss is loss and self.intercept == intercept and all(kept)):
+            raise ValueError(
+                "The loss or the intercept was changed after the data were read for them. State a "
+                "new Problem."
+            )
+
     def _state(self, penalty: Penalty | None, constraints: Any) -> None:
+        self._check_unchanged()
         if not (penalty is None or isinstance(penalty, Penalty)):
             raise TypeError(
                 f"penalty must be None or such as convclf.Ridge(0.1) or convclf.Lasso(0.01), "
@@ -132,6 +155,7 @@ class Problem:
         """A solution whose certificate is at most `tol`, or else an error that says why not."""
         from .solvers.dispatch import solve
 
+        self._refresh()
         if isinstance(self.loss, HardMargin) and is_distributed(self.data.values):
             from .solvers.row_generation import solve_by_rows
 
@@ -171,6 +195,7 @@ class Problem:
 
     def objective(self, coef: Any, intercept: Any = 0.0) -> float:
         """The mean loss plus the penalty, whether or not `constraints` hold."""
+        self._refresh()
         coef, intercept = self._read_answer(coef, intercept)
         data, statement = self.data, self.statement
         coded = (c.value(coef.ravel()) for c in statement.conditions if isinstance(c, CvxpyCode))
@@ -198,6 +223,7 @@ class Problem:
 
         A discriminant's intercepts are not part of its objective, and are not judged.
         """
+        self._refresh()
         if self.statement.conditions:
             raise ValueError("certify takes only Bounds: other constraints need their multipliers.")
         if not self.loss.smooth:
@@ -224,6 +250,7 @@ class Problem:
         """A `cvxpy.Problem` in the user's units; `var_dict` holds "coef" and "intercept"."""
         import cvxpy as cp
 
+        self._refresh()
         data, statement = self.data, self.statement
         if not self.loss.has_conic_form:
             raise ValueError(f"cvxpy cannot state the loss {self.loss!r} exactly. Use solve().")
@@ -240,7 +267,7 @@ class Problem:
         penalty, bounds = statement.terms.expression(flat)
         cost, constraints = cost + penalty, constraints + bounds
         for condition in statement.conditions:
-            pose = condition.on if isinstance(condition, CvxpyCode) else condition.pose
+            pose = condition.code if isinstance(condition, CvxpyCode) else condition.pose
             extra_cost, extra_constraints, *_ = pose(flat)
             cost, constraints = cost + extra_cost, constraints + extra_constraints
         if (reference := statement.reference) is not None:

@@ -1,14 +1,13 @@
 """A penalty and constraints, resolved against the columns into terms and conditions on `coef`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .arrays import Array, Expression, all_of
-from .conditions import BudgetLimit, Condition, CvxpyCode, LinearRows
+from .arrays import Array, all_of
+from .conditions import BudgetLimit, Condition, LinearRows
 from .constraints import Bounds, Budget, Linear, contradictions
 from .errors import InfeasibleError
 from .firth import Firth
@@ -17,6 +16,7 @@ from .losses.binary import BinaryLikelihood
 from .observations import Observations
 from .penalties import Penalty
 from .terms import Terms
+from .user_code import Piece, coded_conditions, constraint_piece, penalty_piece
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,19 @@ class Statement:
     terms: Terms
     conditions: tuple[Condition, ...]
     # For each of the user's constraints, its position among the conditions, if it became one.
+    # A function has no multiplier to report, and so no position.
     condition_of: tuple[int | None, ...]
+
+    def is_same(self, other: "Statement") -> bool:
+        """Whether both state one problem on the same data. Code is never known to be the same."""
+        if not (
+            (self.intercept, self.reference, self.firth, self.condition_of)
+            == (other.intercept, other.reference, other.firth, other.condition_of)
+            and self.terms.is_same(other.terms)
+            and len(self.conditions) == len(other.conditions)
+        ):
+            return False
+        return all(map(_is_same, self.conditions, other.conditions))
 
     @property
     def n_scores(self) -> int:
@@ -78,27 +90,31 @@ def state(
     conditions: list[Condition] = []
     summands = [] if penalty is None else list(penalty.summands())
     firth = any(isinstance(summand, Firth) for summand in summands)
-    if firth and not isinstance(loss, BinaryLikelihood):
+    if firth and not loss.is_plain(BinaryLikelihood):
         raise ValueError(
             f"Firth() takes the Logistic and Probit losses, with two classes, and not {loss!r}. "
             "Use Ridge instead."
         )
+    pieces: list[Piece] = []
     for summand in summands:
         summand.check()
-        own = summand.terms(columns)
-        if own is None:
-            scaling = sparse.diags_array(units.repeat(n_scores), format="csr")
-            conditions.append(CvxpyCode(_penalty_code(summand, shape), scaling, is_penalty=True))
-        elif own.group is not None and terms.group is not None:
-            code = on_coef(own.stretched(units)).expression
-            conditions.append(
-                CvxpyCode(code, sparse.eye_array(size, format="csr"), is_penalty=True)
+        if standardize and summand.standardized is None:
+            raise ValueError(
+                f"Under standardize=True, the class {type(summand).__name__} must say which "
+                "coefficients it sees. Set `standardized = True` in its body for those of the "
+                "standardised columns, as the built-in penalties do, or `standardized = False` "
+                "for those in your own units, as in coef_."
             )
+        seen = units if summand.standardized else np.ones(columns.count)
+        if (own := summand.terms(columns)) is None:
+            pieces.append(penalty_piece(summand, shape, seen.repeat(n_scores)))
+        elif own.group is not None and terms.group is not None:
+            pieces.append(Piece(on_coef(own.stretched(seen)).expression, True, repr(summand)))
         else:
-            terms += on_coef(own.stretched(units))
+            terms += on_coef(own.stretched(seen))
 
     condition_of: list[int | None] = []
-    for constraint in constraints:
+    for number, constraint in enumerate(constraints, start=1):
         count = len(conditions)
         if isinstance(constraint, Bounds):
             terms += on_coef(constraint.terms(columns))
@@ -112,14 +128,15 @@ def state(
         elif isinstance(constraint, Linear):
             conditions.append(LinearRows(*constraint.rows(columns, n_scores)))
         elif callable(constraint):
-            limits = _constraint_code(constraint, shape)
-            conditions.append(CvxpyCode(limits, sparse.eye_array(size, format="csr"), False))
+            pieces.append(constraint_piece(constraint, shape, number))
         else:
             raise TypeError(
                 f"{constraint!r} is not a constraint. Use Budget, Bounds, Linear, or a function "
                 "from the cvxpy coefficient variable to a list of cvxpy constraints."
             )
         condition_of.append(count if len(conditions) > count else None)
+    if pieces:
+        conditions += coded_conditions(pieces, size)
     if terms.bounds is not None and len(empty := contradictions(*terms.bounds)):
         where = columns.describe(np.unique(empty // n_scores))
         raise InfeasibleError(f"The lower bound on {where} is above its upper bound. Widen them.")
@@ -147,6 +164,15 @@ def state(
     )
 
 
+def _is_same(one: Condition, other: Condition) -> bool:
+    if isinstance(one, BudgetLimit) and isinstance(other, BudgetLimit):
+        return one.limit == other.limit and one.terms.is_same(other.terms)
+    if not (isinstance(one, LinearRows) and isinstance(other, LinearRows)):
+        return False
+    is_alike = np.array_equal([one.lower, one.upper], [other.lower, other.upper])
+    return is_alike and not (one.matrix != other.matrix).nnz
+
+
 def _sparing(condition: Condition, is_reference: Array) -> Condition:
     """Linear rows that were copied to the reference class do not bind it."""
     if not isinstance(condition, LinearRows):
@@ -156,30 +182,3 @@ def _sparing(condition: Condition, is_reference: Array) -> Condition:
     )
     lower = np.where(spared, -np.inf, condition.lower)
     return replace(condition, lower=lower, upper=np.where(spared, np.inf, condition.upper))
-
-
-def _penalty_code(penalty: Penalty, shape: tuple[int, ...]) -> Callable[[Expression], Any]:
-    def code(flat: Expression) -> tuple[Expression, list[Any]]:
-        cost = penalty.expression(flat.reshape(shape, order="C"))
-        if not (cost.is_scalar() and cost.is_convex()):
-            raise ValueError(f"{penalty!r} must be a scalar that cvxpy's rules show to be convex.")
-        return cost, []
-
-    return code
-
-
-def _constraint_code(function: Any, shape: tuple[int, ...]) -> Callable[[Expression], Any]:
-    def code(flat: Expression) -> tuple[Expression, list[Any]]:
-        import cvxpy as cp
-
-        made = function(flat.reshape(shape, order="C"))
-        made = list(made) if isinstance(made, list | tuple) else [made]
-        for each in made:
-            if not (isinstance(each, cp.Constraint) and each.is_dcp()):
-                raise ValueError(
-                    f"A constraint function returned {each}, which is not a cvxpy constraint that "
-                    "follows its convexity (DCP) rules. Return a list such as [b[0] >= b[1]]."
-                )
-        return cp.Constant(0.0), made
-
-    return code

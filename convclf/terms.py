@@ -53,6 +53,11 @@ class Terms:
         """Where the curvature is infinite at zero, so that Newton's steps must not cross it."""
         return self._any_positive([w for q, w in self.powers.items() if q < 2])
 
+    @cached_property
+    def curved(self) -> Array:
+        """Where the penalty outgrows every line, so that its conjugate is finite."""
+        return self._any_positive([w for q, w in self.powers.items() if q > 1])
+
     def _any_positive(self, weights: list[Array]) -> Array:
         return sum(weights[1:], weights[0]) > 0 if weights else np.zeros(self.size, dtype=bool)
 
@@ -63,6 +68,13 @@ class Terms:
     @cached_property
     def is_smooth(self) -> bool:
         return self.bounds is None and self.group is None and min(self.powers, default=2) >= 2
+
+    def is_same(self, other: "Terms") -> bool:
+        def listed(terms: Terms) -> list[Any]:
+            arrays = *terms.powers.values(), terms.bounds, terms.group, terms.group_scale
+            return [*terms.powers, *(None if each is None else each.tobytes() for each in arrays)]
+
+        return listed(self) == listed(other)
 
     def __add__(self, other: "Terms") -> "Terms":
         assert self.group is None or other.group is None
@@ -125,6 +137,12 @@ class Terms:
     def group_norms(self, point: Array) -> Array:
         return np.sqrt(self.group_sums((self.group_scale * point) ** 2))
 
+    def group_gradient(self, point: Array) -> Array:
+        """Of the group norms, and 0 for a group that is zero."""
+        assert self.group_scale is not None
+        norms = self.group_norms(point)
+        return self.group_scale**2 * point / np.where(norms > 0, norms, 1.0)
+
     def value(self, point: Array) -> float:
         total = 0.0
         for q, weights in self.powers.items():
@@ -133,6 +151,12 @@ class Terms:
         if self.group is not None:
             total += np.sqrt(np.bincount(self.group, (self.group_scale * point) ** 2)).sum()
         return total
+
+    def costs(self, points: Array) -> Array:
+        """The powers' value for each parameter, at one point or a row of them."""
+        sizes = abs(points)
+        parts = [w * sizes if q == 1 else w / q * sizes**q for q, w in self.powers.items()]
+        return sum(parts[1:], parts[0]) if parts else np.zeros(sizes.shape)
 
     def residual(self, point: Array, gradient: Array, *, bounded: bool = True) -> Array:
         """The smallest subgradient of the whole objective, given the `gradient` of the rest."""
@@ -145,13 +169,12 @@ class Terms:
             at_zero = np.minimum(np.maximum(-gradient, -self.l1), self.l1)
             gradient = gradient + np.where(point == 0, at_zero, self.l1 * np.sign(point))
         if self.group_scale is not None:
-            norms = self.group_norms(point)
-            gradient = gradient + self.group_scale**2 * point / np.where(norms > 0, norms, 1.0)
+            gradient = gradient + self.group_gradient(point)
         if self.bounds is not None and bounded:
             gradient = np.where(point <= self.bounds[0], np.minimum(gradient, 0), gradient)
             gradient = np.where(point >= self.bounds[1], np.maximum(gradient, 0), gradient)
         if self.group_scale is not None:
-            is_off = (self.group_scale > 0) & (norms == 0)
+            is_off = (self.group_scale > 0) & (self.group_norms(point) == 0)
             demand = self.group_sums((gradient / np.where(is_off, self.group_scale, np.inf)) ** 2)
             gradient = np.where(is_off, gradient * (1 - np.maximum(demand, 1.0) ** -0.5), gradient)
         return gradient

@@ -28,12 +28,12 @@ def at(problem, lam):
 
 
 def assert_certified(problem, found, every=1):
-    """The problem's own certificate, from nothing but the returned numbers, is no larger."""
-    for k in range(len(found.lams) - 1, -1, -every):
-        single, answer = at(problem, found.lams[k]), (found.coefs[k], found.intercepts[k])
-        assert single.certify(*answer, tol=1e-30) <= 1.001 * found.certificates[k] + 1e-13
-        assert found.certificates[k] <= 1e-6
-        assert single.objective(*answer) == pytest.approx(found.objectives[k], rel=1e-9)
+    """Each certificate covers what a separate and far tighter solve can gain."""
+    for k in range(0, len(found.lams), every):
+        single = problem.with_penalty(penalty_at(problem.penalty, found.lams[k]))
+        objective = single.objective(found.coefs[k], found.intercepts[k])
+        excess = 1 - single.solve().objective / objective
+        assert excess - 1e-9 <= found.certificates[k] <= 1e-6
 
 
 def labelled(X, rng, n_classes=2):
@@ -190,7 +190,7 @@ def test_the_active_set_against_every_face(seed):
     solver = ActiveSet(hessian, limits, params)
     for _ in range(3):  # the factor is carried from one problem to the next
         linear, l1 = 3 * rng.standard_normal(4), rng.exponential(size=4) * [0, 1, 1, 1]
-        params = solver.minimise(params, linear + hessian @ params, l1, 0.0)[1]
+        params = solver.minimise(params, linear + hessian @ params, l1)[1]
         candidates = []
         for face in map(np.array, itertools.product([-2, -1, 0, 1, 2], repeat=4)):
             point, free = np.select([face == -2, face == 2], limits), np.abs(face) == 1
@@ -202,7 +202,7 @@ def test_the_active_set_against_every_face(seed):
 
 
 def test_full_sets_of_dummies_need_no_second_certificate(monkeypatch):
-    monkeypatch.setattr(path, "assess", lambda *_: pytest.fail("a Hessian at each lambda"))
+    monkeypatch.setattr(continuation, "assess", lambda *_: pytest.fail("a Hessian at each lambda"))
     rng = np.random.default_rng(0)
     X = np.hstack([np.eye(k)[rng.integers(k, size=2000)] for k in (2, 2, 3, 5, 8)])
     y = X @ rng.standard_normal(20) + rng.logistic(size=2000) > 0

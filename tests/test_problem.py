@@ -220,7 +220,7 @@ def test_a_solution_is_frozen_and_pickles():
     with pytest.raises(ValueError, match="read-only"):
         solution.coef[0] = 0
     copy = pickle.loads(pickle.dumps(solution))
-    assert (copy.certificate.kind, copy.certificate.holds) == ("KKT residual", True)
+    assert (copy.certificate.kind, copy.certificate.holds) == ("duality gap", True)
     assert solution.history[-1].objective == solution.objective
 
 

@@ -22,7 +22,7 @@ def passes(monkeypatch):
     counts, evaluate = Counter(), RowRisk._evaluate
 
     def counted(risk, params, hessian):
-        counts[risk.design.shape[0], hessian] += 1
+        counts[risk.design.shape[0], hessian and risk.design.shape[1] > 1] += 1  # not the ones'
         return evaluate(risk, params, hessian)
 
     monkeypatch.setattr(RowRisk, "_evaluate", counted)
@@ -125,7 +125,7 @@ def test_the_preconditioners_gather_the_eigenvalues(n_classes, reference):
     loss = L.Logistic() if n_classes == 2 else L.Multinomial(reference)
     scaled = cc.Problem(X, y, loss, cc.Ridge(1e-4)).scaled
     hessian = scaled.risk.hessian(scaled.start) + np.diag(scaled.terms.l2)
-    inverse = Preconditioners(scaled).at(scaled.start)[0]
+    inverse = Preconditioners(scaled).at(scaled.start)
     assert np.linalg.cond(hessian) > 70
     values = np.linalg.eigvals(list(map(inverse, hessian))).real
     assert 0 < values.max() < 5 * values.min()

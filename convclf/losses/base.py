@@ -6,8 +6,15 @@ import numpy as np
 
 from ..arrays import Array, Expression
 from ..columns import listing
+from ..namespaces import namespace
 from ..parameters import Parameters
 from ..responses import Response, read_labels
+
+# What holds for a built-in loss's own `derivatives`, and so is not passed on without them.
+SHORTCUTS = (
+    *("quadratic", "is_portable", "curvature_to_slope", "negligible", "is_nonnegative"),
+    *("move_slopes", "expression", "formula"),
+)
 
 
 class Derivatives(NamedTuple):
@@ -30,6 +37,25 @@ class Loss(Parameters):
     curvature_to_slope: ClassVar[float] = 100.0
     # Accuracy is relative to the objective, or to this where a perfect fit makes that zero.
     negligible: ClassVar[float] = 1e-10
+    # If so, multipliers of zero are a dual point, and others may be shrunk towards it.
+    is_nonnegative: ClassVar[bool] = False
+
+    def __init_subclass__(cls) -> None:
+        if cls.overrides("derivatives"):
+            for name in SHORTCUTS:
+                if not cls.overrides(name):
+                    setattr(cls, name, vars(Loss)[name])
+
+    @classmethod
+    def overrides(cls, name: str) -> bool:
+        """Whether a class from outside convclf gives this attribute a meaning of its own."""
+        owner = next((each for each in cls.__mro__ if name in vars(each)), Loss)
+        is_default = vars(owner).get(name) is vars(Loss).get(name)
+        return not (owner.__module__.startswith("convclf.") or is_default)
+
+    def is_plain(self, kind: type) -> bool:
+        """Whether this is a built-in loss of that kind, or a subclass that keeps its function."""
+        return isinstance(self, kind) and not self.overrides("derivatives")
 
     def read(self, y: Any, weights: Array) -> Response:
         """Validate y, and encode it for the rows with positive weight."""
@@ -38,6 +64,22 @@ class Loss(Parameters):
 
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
         raise NotImplementedError
+
+    def move_slopes(
+        self, target: Array, scores: Array, local: Derivatives, change: Array
+    ) -> tuple[Array, Array]:
+        """As much of `change` as keeps u = slope + change in the domain of the conjugate f*, and
+        for each row an upper bound on its Fenchel-Young gap, f(score) + f*(u) - u score.
+
+        If u lies between the slopes at the score and at score + reach, then it is the slope at a
+        point between them. Fenchel's equality there bounds the gap by change * reach.
+        """
+        xp, is_curved = namespace(scores), local.curvature > 0
+        reach = 1.25 * change / xp.where(is_curved, local.curvature, xp.inf)
+        reach = reach + 1e-12 * xp.sign(change) * (1 + abs(scores))  # past the slopes' rounding
+        room = self.derivatives(target, scores + reach).slope - local.slope
+        change = xp.sign(change) * xp.minimum(abs(change), abs(room))
+        return change, change * reach
 
     def value(self, target: Array, scores: Array) -> Array:
         return self.derivatives(target, scores).value

@@ -12,12 +12,22 @@ from .base import BinaryLoss, Derivatives
 
 # Past this the probit's tail nears underflow, and its curvature is a difference that cancels.
 FAR_TAIL = 20.0
+TINY = 1e-300
+
+
+def entropy_bound(probability: Array, change: Array) -> Array:
+    """At least q log(q / p) - q + p, for p = probability and q = p + change >= 0.
+
+    Summed over the classes that is the relative entropy, which is a logit's Fenchel-Young gap.
+    """
+    return change * change / (2 * probability + at_most(change, 0.0))
 
 
 class BinaryLikelihood(BinaryLoss):
     """-log F(y f) for a symmetric distribution function F."""
 
     is_likelihood = True
+    is_nonnegative = True
     negligible = 1e-100
 
     def probability(self, scores: Array) -> Array:
@@ -62,6 +72,15 @@ class Logistic(BinaryLikelihood):
         total = odds + 1.0
         wrong = odds / total
         return Derivatives(xp.maximum(xp.log1p(odds), wrongness), against * wrong, wrong / total)
+
+    def move_slopes(
+        self, target: Array, scores: Array, local: Derivatives, change: Array
+    ) -> tuple[Array, Array]:
+        # With p the probability of the wrong class, the slope is -y p and the curvature p (1 - p).
+        xp, wrong = namespace(scores), abs(local.slope) + TINY
+        right, rise = local.curvature / wrong + TINY, -target * change
+        rise = xp.minimum(xp.maximum(rise, -wrong), right)
+        return -target * rise, entropy_bound(wrong, rise) + entropy_bound(right, -rise)
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

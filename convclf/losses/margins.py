@@ -16,6 +16,7 @@ class MarginLoss(BinaryLoss):
     """
 
     smooth = False
+    is_nonnegative = True
     negligible = 1e-100
 
     def dual_caps(self, shares: Array) -> Array:
@@ -70,9 +71,18 @@ class HardMargin(MarginLoss):
 class SquaredHinge(BinaryLoss):
     """max(0, 1 - y f) ** 2, so that an SVM's `C` is 1 / (n lam) here too."""
 
+    is_nonnegative = True
+
     def derivatives(self, target: Array, scores: Array) -> Derivatives:
         shortfall = np.maximum(1 - target * scores, 0.0)
         return Derivatives(shortfall**2, -2 * target * shortfall, 2.0 * (shortfall > 0))
+
+    def move_slopes(
+        self, target: Array, scores: Array, local: Derivatives, change: Array
+    ) -> tuple[Array, Array]:
+        # The dual -y u is at least 0, and its conjugate is dual^2 / 4 - dual.
+        rise = np.maximum(-target * change, target * local.slope)
+        return -target * rise, rise * (rise / 4 + np.maximum(target * scores - 1, 0.0))
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

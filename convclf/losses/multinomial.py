@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Array, Expression
 from ..columns import listing
-from ..namespaces import OwnEntries, namespace
+from ..namespaces import OwnEntries, at_least, namespace
 from .base import Derivatives, Loss
+from .binary import TINY, entropy_bound
 
 
 @dataclass(repr=False)
@@ -24,6 +25,7 @@ class Multinomial(Loss):
     is_likelihood = True
     is_portable = True
     curvature_to_slope = 1.0
+    is_nonnegative = True
     negligible = 1e-100
 
     def reference_position(self, classes: Array, penalised: bool) -> int | None:
@@ -51,6 +53,15 @@ class Multinomial(Loss):
         probabilities = own.set(odds, own_odds / total)
         value = xp.log1p(rivals + (own_odds - 1)) - own.get(shifted)
         return Derivatives(value, slope.T, probabilities.T, probabilities.T)
+
+    def move_slopes(
+        self, target: Array, scores: Array, local: Derivatives, change: Array
+    ) -> tuple[Array, Array]:
+        """Each row of `change` is made to sum to zero, and cut short where a probability ends."""
+        xp, by_class, change = namespace(scores), local.curvature.T + TINY, change.T
+        change = change - by_class * xp.sum(change, axis=0)
+        change = change / at_least(xp.max(-change / by_class, axis=0), 1.0)
+        return change.T, xp.sum(entropy_bound(by_class, change), axis=0)
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

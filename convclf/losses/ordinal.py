@@ -42,6 +42,7 @@ class Ordinal(Loss):
 
     is_likelihood = True
     is_portable = True
+    is_nonnegative = True
     negligible = 1e-100
 
     @property

@@ -19,6 +19,7 @@ class Squared(Loss):
 
     quadratic = True
     is_portable = True
+    is_nonnegative = True
 
     def read(self, y: Any, weights: Array) -> Response:
         values = as_rows(y, len(weights), "y", matrix=True)
@@ -38,6 +39,11 @@ class Squared(Loss):
         residuals = scores - target
         curvature = namespace(scores).ones_like(scores if scores.ndim == 1 else scores[:, :1])
         return Derivatives(0.5 * residuals * residuals, residuals, curvature)
+
+    def move_slopes(
+        self, target: Array, scores: Array, local: Derivatives, change: Array
+    ) -> tuple[Array, Array]:
+        return change, 0.5 * change * change
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

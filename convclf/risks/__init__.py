@@ -4,7 +4,7 @@ Solvers know only `Risk`. Each subclass supplies the linear map from parameters 
 shape of model, and assembles its Hessian.
 """
 
-from .base import Curvature, HessianProduct, Point, Risk
+from .base import Curvature, HessianProduct, Minorant, Point, Risk
 from .discriminant import DiscriminantRisk
 from .firth import FirthRisk
 from .ordinal import OrdinalRisk
@@ -16,6 +16,7 @@ __all__ = [
     "DiscriminantRisk",
     "FirthRisk",
     "HessianProduct",
+    "Minorant",
     "OrdinalRisk",
     "Point",
     "Risk",

@@ -1,6 +1,6 @@
 """What solvers and certificates may ask of a risk."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
@@ -17,6 +17,16 @@ class Point(NamedTuple):
     value: float
     gradient: Array
     hessian: Array | None = None
+
+
+class Minorant(NamedTuple):
+    """An affine function under f: f(y) >= f(x) - gap + gradient'(y - x) for every y.
+
+    Each feasible dual point gives one, and `gap` is its Fenchel-Young gap at the point x.
+    """
+
+    gap: Any
+    gradient: Array
 
 
 @dataclass(frozen=True)
@@ -72,6 +82,37 @@ class Risk:
 
     def hessian_product(self, params: Array) -> HessianProduct:
         raise NotImplementedError
+
+    @property
+    def is_convex(self) -> bool:
+        return True
+
+    def slope_size(self, value: Any) -> Any:
+        """About the size of the rows' slopes where the risk has this value, and so of the terms
+        that the gradient sums, since the columns are of size 1."""
+        if not self.loss.is_nonnegative:  # so that a value of 0 says nothing
+            return 1 + abs(value) ** 0.5
+        return np.minimum(abs(value), 1.0) if self.loss.is_likelihood else abs(value) ** 0.5
+
+    def tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        """The gap of a dual point whose gradient is near that at params + sum(steps), and that
+        gradient less the one at `params`. It is a minorant whatever the steps are.
+
+        The steps are applied one by one, so that a small one can cancel a large one's rounding.
+        """
+        if not self.loss.quadratic or self._gram is None:
+            return self._tilt(params, steps)
+        step = sum(steps[1:], steps[0])
+        # Along a short step the Gram matrix's rounding is far below the gradient's own.
+        if not abs(step).sum() < 1e-3 * self.slope_size(self.evaluate(params).value):
+            return self._tilt(params, steps)
+        change = self._gram.dot(step.reshape(-1, self.n_scores)).ravel()
+        return Minorant(abs(step.dot(change)) / 2, change)
+
+    def _tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        """By the quadratic model, which is exact only for a quadratic."""
+        change: Any = sum(map(self.hessian_product(params).times, steps))
+        return Minorant(abs(sum(steps) @ change) / 2, change)
 
     def evaluate(self, params: Array, hessian: bool = False) -> Point:
         """One pass over the rows. The Hessian may be present even if it was not asked for."""
@@ -184,19 +225,33 @@ class Risk:
         """Each row's class, counted from 0."""
         return (self.target > 0).view(np.int8) if self.target.dtype.kind == "f" else self.target
 
-    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
-        """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""
-        known = self.evaluate(
-            params, self.loss.quadratic and self._gram is not None and self.size <= 4000
-        ).hessian
-        if known is not None:
-            yield submatrix(known, mask)
-            return
-        needed = mask | (params != 0)
+    def known_hessian(self, params: Array) -> Array | None:
+        """The Hessian, if it takes no further pass."""
+        has_gram = self.loss.quadratic and self._gram is not None and self.size <= 4000
+        return self.evaluate(params, has_gram).hessian
+
+    def hessian_on(self, params: Array, mask: Array) -> Array:
+        """Of the parameters in `mask`, from as few columns as it takes."""
+        is_current = self._latest is not None and self._latest.params.tobytes() == params.tobytes()
+        if is_current and (known := self.known_hessian(params)) is not None:
+            return submatrix(known, mask)
+        needed = mask.copy() if self.design.is_local else mask | (params != 0)
         if self.design.scaling is not None and self.design.scaling.mixed is not None:
             needed[self.positions(self.design.scaling.mixed)] = True
         columns = self.columns_of(needed)
-        positions = self.positions(columns)
-        for risk, share in filter(None, [self.sample, (self, 1.0)]):
-            hessian = risk.on_columns(columns).hessian(params[positions])
-            yield share * submatrix(hessian, mask[positions])
+        positions, others = self.positions(columns), params.copy()
+        others[positions] = 0.0
+        narrow = self.on_columns(columns)
+        if others.any():
+            narrow = self._held_at(narrow, others)
+        return submatrix(narrow.hessian(params[positions]), mask[positions])
+
+    def _held_at(self, narrow: Self, others: Array) -> Self:
+        """`narrow`, with the scores of the parameters `others` in its offset."""
+        return narrow
+
+    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
+        """Lower bounds on the Hessian of the parameters in `mask`: cheap first, exact last."""
+        if self.known_hessian(params) is None and self.sample is not None:
+            yield self.sample[1] * self.sample[0].hessian_on(params, mask)
+        yield self.hessian_on(params, mask)

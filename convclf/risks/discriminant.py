@@ -1,5 +1,6 @@
 """The discriminant quadratic, which needs only the class means and the pooled covariance."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,8 +9,8 @@ from ..arrays import Array
 from ..caching import cached_property
 from ..design import Block
 from ..design.remote import in_brief, is_remote
-from ..namespaces import indicators
-from .base import HessianProduct, Point, Risk
+from ..namespaces import indicators, look_up, to_host
+from .base import HessianProduct, Minorant, Point, Risk
 
 
 @dataclass(eq=False)
@@ -71,6 +72,23 @@ class DiscriminantRisk(Risk):
         spread = self.covariance_times(coef)
         value = float(np.sum(coef * (spread / 2 - self.leads)))
         return Point(params, value, (spread - self.leads).ravel())
+
+    def _tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        """By a pass, since a formed covariance has lost what lies between collinear columns."""
+        coefs, means = [step.reshape(-1, self.n_scores) for step in steps], self._moments[0]
+
+        def work(block: Block, target: Array, shares: Array) -> tuple[Array, Array, Array]:
+            moves = sum(block.dot(coef) - look_up(means.T @ coef, target) for coef in coefs)
+            weighted = shares[:, None] * moves
+            by_class = to_host(indicators(target, shares, self.n_scores).T @ moves)
+            return to_host(shares @ (moves * moves)), block.transpose_dot(weighted), by_class
+
+        squares, products, by_class = self.design.reduce(
+            work, self.target, self.shares, width=self.n_scores, portable=True
+        )
+        # Rounding leaves the moves a small mean in each class, which is taken out of the products.
+        change = self.inflation * (products - means @ by_class)
+        return Minorant(self.inflation * squares.sum() / 2, change.ravel())
 
     def hessian_product(self, params: Array) -> HessianProduct:
         means, known = self._moments

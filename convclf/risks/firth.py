@@ -40,6 +40,10 @@ class FirthRisk(Risk):
         return (self.plain, 1.0) if is_tall else None
 
     @property
+    def is_convex(self) -> bool:
+        return False
+
+    @property
     def pass_cost(self) -> int:
         return self.design.entries * self.plain.size
 

@@ -1,5 +1,6 @@
 """Ordered levels: one score a row, which falls between two of the intercepts."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -7,16 +8,21 @@ import numpy as np
 from ..arrays import Array, any_of
 from ..design import Block
 from ..losses.ordinal import FAR
-from ..namespaces import at_least, indicators, look_up, sums_by
+from ..namespaces import at_least, indicators, look_up, namespace, sums_by
 from .base import Point
 from .rows import RowRisk
+
+GRAIN = 2.0**-36  # over which a slope is linear to rounding
 
 
 class OrdinalRisk(RowRisk):
     """A row at level k has upper = intercept[k - 1] + score and lower = intercept[k] + score."""
 
+    def is_ordered(self, params: Array) -> bool:
+        return not any_of(params[1 : self.n_cuts] >= params[: self.n_cuts - 1])
+
     def _evaluate(self, params: Array, hessian: bool) -> Point:
-        if any_of(params[1 : self.n_cuts] >= params[: self.n_cuts - 1]):
+        if not self.is_ordered(params):
             return Point(params, np.inf, np.full(self.size, np.nan))
         return super()._evaluate(params, hessian)
 
@@ -24,9 +30,36 @@ class OrdinalRisk(RowRisk):
         intercepts = np.concatenate([[far], params[: self.n_cuts], [-far]])
         return scores + look_up(intercepts, target), scores + look_up(intercepts[1:], target)
 
-    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def _row_ends(
+        self, block: Block, params: Array, target: Array, offset: Any
+    ) -> tuple[Array, Array]:
         scores = block.dot(params[self.n_cuts :]) + (0.0 if offset is None else offset)
-        return self.loss.interval_derivatives(*self._ends(scores, params, target, FAR))
+        return self._ends(scores, params, target, FAR)
+
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+        return self.loss.interval_derivatives(*self._row_ends(block, params, target, offset))
+
+    def _move(
+        self, block: Block, params: Array, steps: Sequence[Array], target: Array, offset: Any
+    ) -> tuple[Any, Array]:
+        """The loss has no closed conjugate, so the dual point is its slope at the moved ends.
+        By convexity the gap is at most the change in the slopes times that in the ends."""
+        if not self.is_ordered(params + sum(steps)):
+            steps = [0 * params]
+        ends = self._row_ends(block, params, target, offset)
+        moves = [self._ends(block.dot(each[self.n_cuts :]), each, target, 0.0) for each in steps]
+        top, bottom = (sum(side) for side in zip(*moves, strict=True))
+        # A move's last digits would be lost in the sum, so they act through the curvature.
+        coarse = [GRAIN * namespace(move).round(move / GRAIN) for move in (top, bottom)]
+        here = self.loss.interval_derivatives(*ends)
+        there = self.loss.interval_derivatives(ends[0] + coarse[0], ends[1] + coarse[1])
+        fine = top - coarse[0], bottom - coarse[1]
+        upper = there.upper_slope - here.upper_slope
+        upper = upper + (there.upper_curvature * fine[0] + there.cross_curvature * fine[1])
+        lower = there.lower_slope - here.lower_slope
+        lower = lower + (there.cross_curvature * fine[0] + there.lower_curvature * fine[1])
+        gaps = abs(upper * top + lower * bottom)
+        return here._replace(upper_slope=upper, lower_slope=lower), gaps
 
     def _by_level(self, values: Array, target: Array) -> Array:
         return sums_by(target, values, self.n_cuts + 1)

@@ -1,8 +1,9 @@
 """Risks that are a weighted sum over rows, and the commonest of them: one score a row."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ..arrays import Array
 from ..design import Block
 from ..design.remote import is_distributed
 from ..namespaces import to_host
-from .base import HessianProduct, Point, Risk
+from .base import HessianProduct, Minorant, Point, Risk
 
 
 class RowRisk(Risk):
@@ -38,6 +39,30 @@ class RowRisk(Risk):
         self, block: Block, local: Any, target: Array, shares: Array, vector: Array
     ) -> Array:
         raise NotImplementedError
+
+    def _move(
+        self, block: Block, params: Array, steps: Sequence[Array], target: Array, offset: Any
+    ) -> tuple[Any, Array]:
+        """The change in the rows' slopes, as `_gradient` reads them, and the rows' gaps."""
+        raise NotImplementedError
+
+    def coefficients(self, params: Array) -> Array:
+        """What the design multiplies to give the scores."""
+        return params[self.n_cuts :]
+
+    def _held_at(self, narrow: Self, others: Array) -> Self:
+        scores = self.design.dot(self.coefficients(others))
+        offset = self.offset
+        return replace(narrow, offset=scores if offset is None else (scores.T + offset.T).T)
+
+    def _tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Any, Array]:
+            change, gaps = self._move(block, params, steps, target, offset)
+            return to_host(shares @ gaps), self._gradient(block, change, target, shares)
+
+        by_row = self.target, self.shares, self.offset
+        gap, change = self.design.reduce(work, *by_row, width=self.n_scores, portable=True)
+        return Minorant(gap.sum() if gap.ndim else gap[()], change)
 
     def _evaluate(self, params: Array, hessian: bool) -> Point:
         def work(block: Block, target: Array, shares: Array, offset: Any) -> Sequence[Any]:
@@ -100,6 +125,15 @@ class ScalarRisk(RowRisk):
     def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         scores = block.dot(params)
         return self.loss.derivatives(target, scores if offset is None else scores + offset)
+
+    def _move(
+        self, block: Block, params: Array, steps: Sequence[Array], target: Array, offset: Any
+    ) -> tuple[Any, Array]:
+        scores = block.dot(params) if offset is None else block.dot(params) + offset
+        local, moves = self.loss.derivatives(target, scores), [block.dot(step) for step in steps]
+        wanted = local.curvature * sum(moves[1:], moves[0])
+        change, gaps = self.loss.move_slopes(target, scores, local, wanted)
+        return local._replace(slope=change), gaps
 
     def _gradient(self, block: Block, local: Any, target: Array, shares: Array) -> Array:
         return block.transpose_dot(shares * local.slope)

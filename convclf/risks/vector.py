@@ -1,5 +1,6 @@
 """Several scores a row: the multinomial logit, and least squares on a matrix of responses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, Self
@@ -10,7 +11,7 @@ from ..arrays import Array, with_zero_column
 from ..design import Block
 from ..losses.base import Derivatives
 from ..namespaces import at_least, beside, namespace
-from .base import HessianProduct, Point
+from .base import HessianProduct, Minorant, Point
 from .rows import RowRisk
 
 
@@ -38,18 +39,33 @@ class VectorRisk(RowRisk):
             else replace(risk, centred=self.centred[columns])
         )
 
-    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+    def coefficients(self, params: Array) -> Array:
         coef = params.reshape(-1, self.n_scores)
-        if self.reference is not None:
-            coef = with_zero_column(coef, self.reference)
-        scores = block.dot(coef)
+        return coef if self.reference is None else with_zero_column(coef, self.reference)
+
+    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
+        scores = block.dot(self.coefficients(params))
         local = self.loss.derivatives(target, scores if offset is None else scores + offset)
+        return self._without_reference(local)
+
+    def _move(
+        self, block: Block, params: Array, steps: Sequence[Array], target: Array, offset: Any
+    ) -> tuple[Any, Array]:
+        scores = block.dot(self.coefficients(params)) + (0.0 if offset is None else offset)
+        local = self.loss.derivatives(target, scores)
+        moves: Any = sum(block.dot(self.coefficients(step)) for step in steps)
+        if local.coupling is not None:
+            moves = moves - namespace(moves).sum(local.coupling * moves, axis=1, keepdims=True)
+        change, gaps = self.loss.move_slopes(target, scores, local, local.curvature * moves)
+        return self._without_reference(local._replace(slope=change)), gaps
+
+    def _without_reference(self, local: Derivatives) -> Derivatives:
         if self.reference is None:
             return local
         if self.reference == 0:  # the usual one, which needs no copies
             slope, probabilities = local.slope[:, 1:], local.curvature[:, 1:]
         else:
-            others = beside(scores, np.delete(np.arange(self.n_scores + 1), self.reference))
+            others = beside(local.slope, np.delete(np.arange(self.n_scores + 1), self.reference))
             slope, probabilities = (namespace(a).take(a.T, others, axis=0).T for a in local[1:3])
         return Derivatives(local.value, slope, probabilities, probabilities)
 
@@ -106,6 +122,13 @@ class VectorRisk(RowRisk):
                 own = slice(start, start + self.n_scores)
                 point.hessian[own, own] += 1 / self.n_scores
         return Point(params, point.value + shift @ shift / 2, point.gradient + shift, point.hessian)
+
+    def _tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        gap, change = super()._tilt(params, steps)
+        if self.centred is None:
+            return Minorant(gap, change)
+        shift: Any = sum(map(self.common_shift, steps))
+        return Minorant(gap + shift @ shift / 2, change + shift)
 
     def hessian_product(self, params: Array) -> HessianProduct:
         product = super().hessian_product(params)

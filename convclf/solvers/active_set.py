@@ -15,8 +15,6 @@ from ..jit import Kernel
 
 # Relative to the diagonal. Along a direction with no curvature the step then runs to a kink.
 DAMPING = 1e-13
-# Far above that, because the least pivot can be far above the least eigenvalue.
-LEAST_CLEAR_PIVOT = 1e-6
 
 
 def _forward(factor: Array, vector: Array, count: int) -> None:
@@ -74,7 +72,6 @@ def _minimise(
     factor: Array,
     order: Array,
     count: int,
-    enough: float,
 ) -> tuple[float, int]:
     size = len(params)
     sides, inside, moved = np.zeros(size), np.zeros(size), np.zeros(size)
@@ -100,7 +97,7 @@ def _minimise(
         gain = np.dot(half[:count], half[:count]) / 2
         if attempt == 0:
             promised = gain
-        if not gain > (enough if attempt == 0 else 1e-14 * enough):
+        if not gain > 0:
             break
         while True:
             for i in range(count - 1, -1, -1):
@@ -154,18 +151,8 @@ class ActiveSet:
         self.factor = np.zeros(hessian.shape)
         self.factor[: self.count, : self.count] = corner
 
-    @property
-    def is_blurred(self) -> bool:
-        """Whether the moving columns are so nearly collinear that damping may hide a gain."""
-        pivots, moving = self.factor.diagonal()[: self.count], self.order[: self.count]
-        return bool((pivots**2 < LEAST_CLEAR_PIVOT * self.hessian.diagonal()[moving]).any())
-
-    def minimise(
-        self, params: Array, gradient: Array, l1: Array, enough: float
-    ) -> tuple[float, Array]:
-        """r' H^-1 r / 2 for the KKT residual r at `params`, and the minimiser unless that is
-        already `enough`.
-        """
+    def minimise(self, params: Array, gradient: Array, l1: Array) -> tuple[float, Array]:
+        """r' H^-1 r / 2 for the KKT residual r at `params`, and the minimiser."""
         goal = params.copy()
         model = goal, gradient, self.hessian, l1, self.limits
         promised, self.count = _kernel(
@@ -173,7 +160,6 @@ class ActiveSet:
             self.factor,
             self.order,
             self.count,
-            enough,
             steps=len(goal) ** 2 * (10 + len(goal) / 4),
         )
         return promised, goal

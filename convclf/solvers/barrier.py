@@ -8,7 +8,6 @@ import numpy as np
 
 from ..arrays import Array
 from ..certificate import Iterate, assess
-from ..code_rows import linear_size
 from ..conditions import CvxpyCode, LinearRows
 from ..risks import FirthRisk
 from ..scaled import ScaledProblem
@@ -38,9 +37,9 @@ class Barrier(Solver):
             if isinstance(condition, LinearRows):
                 n_rows += len(condition.lower)
             elif isinstance(condition, CvxpyCode) and n_variables <= MOST_VARIABLES:
-                if (added := linear_size(condition.on, problem.risk.size)) is None:
+                if not (form := condition.form).is_polyhedral:
                     return "it takes cvxpy code only if that is piecewise linear"
-                n_rows, n_variables = n_rows + added[0], n_variables + added[1]
+                n_rows, n_variables = n_rows + len(form.limits), n_variables + len(form.prices)
         if n_variables > MOST_VARIABLES or n_rows > MOST_ROWS:
             return (
                 f"it takes at most {MOST_VARIABLES} coefficients, where a kink counts as another, "

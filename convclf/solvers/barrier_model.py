@@ -1,6 +1,5 @@
 """A quadratic model plus a penalty, by the barrier method, for when coordinate descent crawls."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,8 +35,8 @@ class _Model(Risk):
     def hessian_product(self, params: Array) -> HessianProduct:
         return HessianProduct(self.matrix.dot, self.matrix.diagonal())
 
-    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
-        yield submatrix(self.matrix, mask)
+    def hessian_on(self, params: Array, mask: Array) -> Array:
+        return submatrix(self.matrix, mask)
 
 
 def improve_by_barrier(problem: ScaledProblem, point: Point, hessian: Array, guess: Array) -> Array:

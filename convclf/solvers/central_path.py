@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import Array
-from ..faint_curvature import value_rounding
+from .faint_curvature import value_rounding
 from .lifted import Lifted
 
 MOST_STEPS_A_STAGE = 60

@@ -1,10 +1,11 @@
 """Lasso, ridge and their sums at falling lambdas: screen the columns, fit, and verify.
 
-A window of lambdas is solved on the columns that the extrapolated gradient marks as likely. One
-product with all of X then checks every other column at all of those lambdas. A lambda at which any
-is pulled off zero is solved again in the next window, with that column in it.
+A window of lambdas is solved on the columns that the extrapolated gradient marks as likely. Their
+certificates then take one product with all of X. A lambda that fails is solved again in the next
+window: with any column that is pulled off zero, or else more precisely.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Array, largest_above, smallest_eigenvalue
+from ..certificate import Certificate, Iterate, assess, assess_candidates
 from ..design import Design
-from ..design.chosen_rows import FEW_ENTRIES
 from ..design.held import HeldColumns
 from ..losses import Multinomial, Squared
 from ..risks import Risk, ScalarRisk, VectorRisk
@@ -25,14 +26,17 @@ from .working_set import Solved, Stalled, Station, Thresholds, WorkingSet, extra
 # Lambda falls by at most the first factor between fits, and by the second within a window.
 STRIDE, WINDOW, MOST_IN_WINDOW = 0.7, 0.55, 12
 STEPPING_TOLERANCE = 1e-3
+MOST_SLOPES = 100_000  # that wait for their certificates, beyond a window's worth
+# A fit that fails with no column missing is made this much more precise, so many times.
+TIGHTENING, MOST_TIGHTENINGS = 1e-2, 2
 
 
 class Answer(NamedTuple):
     columns: Array  # of the design
     params: Array  # of those columns
     objective: float
-    certificate: float
-    is_blurred: bool  # by collinearity, so that the certificate may be too low
+    certificate: Certificate
+    multipliers: Array | None  # of the rows, as `Iterate.slopes`
 
     def on_all_columns(self, risk: Risk) -> Array:
         params = np.zeros(risk.size)
@@ -50,16 +54,17 @@ def can_follow(problem: ScaledProblem) -> bool:
 
 
 def follow(
-    problem: ScaledProblem, lams: Array, start: Array, tolerance: float, progress: Progress
+    problem: ScaledProblem, lams: Array, start: Array, precision: float, progress: Progress
 ) -> Iterator[Answer]:
     """Certified answers for `lams` times the problem's terms, in order, until a step stalls.
 
-    `lams` are positive and falling. `start` is a guess at the answer for a large lambda.
+    `lams` are positive and falling. `start` is a guess at the answer for a large lambda. Each
+    answer is one Newton step on from a point that is within `precision` of the optimum.
     """
+    compressed = _compressed(problem, len(lams))
     try:
-        yield from Continuation(
-            _compressed(problem, len(lams)), lams, start, tolerance, progress
-        ).answers()
+        for answer in Continuation(compressed, lams, start, precision, progress).answers():
+            yield answer if compressed is problem else answer._replace(multipliers=None)
     except Stalled:
         return
 
@@ -70,7 +75,7 @@ def _compressed(problem: ScaledProblem, n_lams: int) -> ScaledProblem:
     Collinear columns or a nearly perfect fit would lose digits that way, so they keep their rows.
     """
     risk, start, side = problem.risk, problem.start, problem.risk.size + 1
-    is_tall = isinstance(risk.loss, Squared) and risk.design.entries > 4 * side**2
+    is_tall = risk.loss.is_plain(Squared) and risk.design.entries > 4 * side**2
     if not (is_tall and hessian_price(risk) < 15 + n_lams):
         return problem
     _, value, gradient, gram = risk.evaluate(start, hessian=True)
@@ -101,10 +106,10 @@ class Continuation:
         problem: ScaledProblem,
         lams: Array,
         start: Array,
-        tolerance: float,
+        precision: float,
         progress: Progress,
     ) -> None:
-        self.problem, self.tolerance, self.progress = problem, tolerance, progress
+        self.problem, self.precision, self.progress = problem, precision, progress
         self.thresholds = Thresholds(problem.terms)
         gradient = problem.risk.evaluate(start).gradient
         top = float(self.thresholds(gradient).max())
@@ -113,21 +118,25 @@ class Continuation:
         self.held: HeldColumns | None = None
         # Fits that failed their check, by stop: the parameters' positions and their values.
         self.again: dict[int, tuple[Array, Array]] = {}
+        self.n_tightenings: Counter[int] = Counter()
         self.missed = np.zeros(problem.risk.size, dtype=bool)
 
     def answers(self) -> Iterator[Answer]:
         wanted = [k for k, (_, is_wanted) in enumerate(self.stops) if is_wanted][::-1]
         ready: dict[int, Answer] = {}
-        position = 0
+        position, working = 0, None
         while wanted:
-            window = self._window(position)
-            working = self._screen(self.stops[window[-1] if window else -1][0])
-            window = range(position, len(self.stops)) if working.is_whole else window
-            position, fits = window.stop, self._fit(working, window)
-            for k, fit in fits if working.is_whole else self._verify(working, dict(fits), window):
-                ready[k] = Answer(working.held.index, fit.point.params, *fit[1:])
-                while wanted and wanted[-1] in ready:
-                    yield ready.pop(wanted.pop())
+            if working is None or not working.is_whole:
+                window = self._window(position)
+                working = self._screen(self.stops[window[-1] if window else -1][0])
+            if working.is_whole:
+                n_slopes = self.problem.risk.design.shape[0] * self.problem.risk.n_scores
+                count = max(MOST_IN_WINDOW, MOST_SLOPES // n_slopes)
+                window = range(position, min(position + count, len(self.stops)))
+            position = window.stop
+            ready |= self._verify(working, self._fit(working, window), window)
+            while wanted and wanted[-1] in ready:
+                yield ready.pop(wanted.pop())
 
     def _window(self, first: int) -> range:
         last, lowest = min(first + MOST_IN_WINDOW, len(self.stops)), WINDOW * self.recent[-1].lam
@@ -148,49 +157,66 @@ class Continuation:
         self.held = HeldColumns(risk.design, risk.columns_of(chosen), self.held)
         return WorkingSet(self.problem, self.held, self.progress)
 
-    def _fit(self, working: WorkingSet, window: range) -> Iterator[tuple[int, Solved]]:
-        tolerance, positions = self.tolerance, working.positions
+    def _fit(self, working: WorkingSet, window: range) -> dict[int, Solved]:
+        fits, positions, goals = {}, working.positions, (self.precision, self.progress.tolerance)
         for k, (used, values) in sorted(self.again.items()):
-            params = np.zeros(self.problem.risk.size)
+            params, share = np.zeros(self.problem.risk.size), TIGHTENING ** self.n_tightenings[k]
             params[used] = values
-            yield k, working.solve(self.stops[k][0], working.evaluate(params[positions]), tolerance)
+            point = working.evaluate(params[positions])
+            fits[k] = working.solve(self.stops[k][0], point, share * goals[0], share * goals[1])
         recent = self.recent
         if not working.is_whole:
             recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in recent]
         for k in window:
             lam, is_wanted = self.stops[k]
             point = working.evaluate(working.predict(recent, lam))
-            fit = working.solve(lam, point, tolerance if is_wanted else STEPPING_TOLERANCE)
-            recent = [*recent[-2:], Station(lam, fit.point.params, fit.point.gradient)]
-            yield k, fit
+            fits[k] = working.solve(
+                lam, point, *(goals if is_wanted else (STEPPING_TOLERANCE, 1.0))
+            )
+            recent = [*recent[-2:], Station(lam, fits[k].point.params, fits[k].point.gradient)]
+        if working.is_whole:
+            self.recent = recent
+        return fits
 
     def _verify(
         self, working: WorkingSet, fits: dict[int, Solved], window: range
-    ) -> Iterator[tuple[int, Solved]]:
-        risk, positions = self.problem.risk, working.positions
+    ) -> dict[int, Answer]:
+        problem, positions, tolerance = self.problem, working.positions, self.progress.tolerance
         self.again, self.missed[:] = {}, False
-        gradients = _gradients(risk, [fit.point.slopes for fit in fits.values()])
-        for (k, fit), gradient in zip(fits.items(), gradients, strict=True):
-            (lam, is_wanted), urgency = self.stops[k], self.thresholds(gradient)
+        stops = [k for k in fits if self.stops[k][1] or not working.is_whole]
+        if not stops:
+            return {}
+        lams = np.array([self.stops[k][0] for k in stops])
+        candidates = working.candidates(lams, [fits.pop(k) for k in stops])
+        verdicts, answers = assess_candidates(problem, candidates, tolerance), {}
+        for row, (objective, certificate, gradient) in enumerate(verdicts):
+            k, params = stops[row], candidates.params[row]
+            lam, is_wanted = self.stops[k]
+            answer = Answer(working.held.index, params, objective, certificate, None)
+            if k in window[-3:] and not working.is_whole:
+                station = Station(lam, answer.on_all_columns(problem.risk), gradient.copy())
+                self.recent = [*self.recent[-2:], station]
+            if certificate.holds:
+                is_last = k == len(self.stops) - 1
+                slopes = candidates.multipliers[:, row].copy() if is_last else None
+                answers |= {k: answer._replace(multipliers=slopes)} if is_wanted else {}
+                continue
+            urgency = self.thresholds(gradient)
             urgency[positions] = 0.0
-            if urgency.max() > lam:
-                self.missed[largest_above(urgency, lam, len(positions) + 200)] = True
-                if is_wanted:
-                    self.again[k] = positions, fit.point.params
-            if k in window[-3:]:
-                params = np.zeros(risk.size)
-                params[positions] = fit.point.params
-                self.recent = [*self.recent[-2:], Station(lam, params, gradient.copy())]
-            if k not in self.again:
-                yield k, fit
+            self.missed[largest_above(urgency, lam, len(positions) + 200)] = True
+            self.n_tightenings[k] += not urgency.max() > lam
+            if is_wanted and self.n_tightenings[k] > MOST_TIGHTENINGS:
+                answers[k] = self._certified_alone(answer, lam)
+            elif is_wanted:
+                self.again[k] = positions, params
         if self.again and not window:  # nothing leaves the set, so the repairs must end
             self.missed[positions] = True
+        return answers
 
-
-def _gradients(risk: Risk, slopes: list[Array]) -> Iterator[Array]:
-    """As many to a product as leaves the result small, in itself or beside X."""
-    count = max(max(risk.design.entries // 25, FEW_ENTRIES) // risk.size, 1)
-    for first in range(0, len(slopes), count):
-        products = risk.design.transpose_dot(np.vstack(slopes[first : first + count]).T)
-        by_fit = products.reshape(len(products), -1, risk.n_scores).transpose(1, 0, 2)
-        yield from (gradient.ravel() for gradient in by_fit)
+    def _certified_alone(self, answer: Answer, lam: float) -> Answer:
+        """The fault may be the dual point's, so the certificate gets to look for its own."""
+        problem = replace(self.problem, terms=self.problem.terms * lam)
+        iterate = Iterate(answer.on_all_columns(problem.risk))
+        if not (certificate := assess(problem, iterate, self.progress.tolerance).certificate).holds:
+            raise Stalled
+        return answer._replace(certificate=certificate)

@@ -105,7 +105,9 @@ def solve(
             verdict = assess(scaled, iterate, tolerance)
             if verdict.certificate.holds:
                 existence.confirm(iterate.params, verdict.objective, verdict.residual)
-                if (moved := run_to_limits(scaled, iterate)).params is not iterate.params:
+                if (
+                    moved := run_to_limits(scaled, iterate, tolerance)
+                ).params is not iterate.params:
                     there = assess(scaled, moved, tolerance)
                     iterate, verdict = (
                         (moved, there) if there.certificate.holds else (iterate, verdict)

@@ -9,10 +9,9 @@ out until the others have made progress, and momentum builds up over the sweeps.
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import LARGEST_HESSIAN, Iterate, assess
+from ..certificate import Iterate, assess
 from ..design.row_sweeps import DualRows, RowSweeper
 from ..losses import SquaredHinge
-from ..losses.margins import MarginLoss
 from ..risks import ScalarRisk
 from ..scaled import ScaledProblem
 from .base import Progress, Solver, needs_no_conditions, needs_smooth_terms
@@ -29,7 +28,7 @@ class DualDescent(Solver):
         terms, scaling = problem.terms, problem.risk.design.scaling
         if not problem.risk.design.is_local:
             return "it visits one row at a time, so X must be in memory"
-        if not isinstance(problem.loss, MarginLoss | SquaredHinge):
+        if problem.loss.smooth and not problem.loss.is_plain(SquaredHinge):
             return "it takes only the Hinge, HardMargin and SquaredHinge losses"
         if problem.loss.smooth and np.greater(*problem.risk.design.shape):
             return "under SquaredHinge it stalls unless X has more columns than rows"
@@ -48,9 +47,7 @@ class DualDescent(Solver):
         params, pull, duals = np.zeros(risk.size), np.zeros(risk.size), np.zeros(len(rows.caps))
         anchor, last_pull, last_duals, awake = params, pull, duals, np.ones(len(duals), dtype=bool)
         streak, checked, wanted, errors = 0, 5, 0.1, [np.inf] * 4
-        # A smooth loss's certificate may form a Hessian if it is consulted too soon.
-        is_smooth = problem.loss.smooth
-        ripe = progress.tolerance / 20 if risk.size > LARGEST_HESSIAN else 0.0
+        is_smooth, ripe = problem.loss.smooth, progress.tolerance / 20
         for count in range(1, MOST_SWEEPS):
             momentum, streak = streak / (streak + HALF_MOMENTUM), streak + 1
             pull, last_pull = pull + momentum * (pull - last_pull), pull

@@ -122,7 +122,7 @@ class Existence:
             return True
         # No bound that a user would write allows a million, in the margins or in the coefficients.
         far, lowest = 1e6, scaled.penalty(near.value)
-        if any(isinstance(c, CvxpyCode) and not c.is_penalty for c in scaled.conditions):
+        if any(isinstance(c, CvxpyCode) and c.is_constraint for c in scaled.conditions):
             far /= min(1.0, self.problem.coordinates.factors.min())
         known = self.problem.coordinates.from_user(found.direction, found.intercept)
         growth = scaled.penalty(near.value + far * known / np.abs(known).max()) - lowest
@@ -232,7 +232,7 @@ def _separation_message(problem: Problem, found: Separation) -> str:
         f"{found.kind.capitalize()} separation: {_culprit(found)} {effect}. Larger coefficients "
         f"always fit better, so no finite estimate exists.{unreached}\n"
         "Any of these gives a finite fit, as the `penalty` of your estimator or Problem:\n"
-        f"{firth if isinstance(problem.loss, BinaryLikelihood) else ''}"
+        f"{firth if problem.loss.is_plain(BinaryLikelihood) else ''}"
         "    penalty=convclf.Ridge(0.01)          # shrinks every coefficient\n"
         "    penalty=convclf.Lasso(0.01)          # also drops columns\n"
         "    penalty=convclf.Bridge(0.01, q=1.5)  # between the two\n"

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array, smallest_eigenvalue
 from ..certificate import Iterate, assess
-from ..conditions import CvxpyCode, LinearRows
+from ..conditions import CvxpyCode
 from ..risks import FirthRisk
 from ..scaled import ScaledProblem
 from .base import LARGEST_SYSTEM
@@ -18,7 +18,7 @@ from .cone import partition
 from .separation import RowInequalities, free_parameters
 
 
-def run_to_limits(problem: ScaledProblem, iterate: Iterate) -> Iterate:
+def run_to_limits(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Iterate:
     """The iterate, moved along any separating direction for as far as the constraints allow."""
     risk, terms, params = problem.risk, problem.terms, iterate.params
     is_limited = terms.bounds is not None or problem.conditions
@@ -47,7 +47,7 @@ def run_to_limits(problem: ScaledProblem, iterate: Iterate) -> Iterate:
     for k, own in enumerate(iterate.multipliers):
         others = moved.multipliers
         idle = moved._replace(multipliers=(*others[:k], 0 * own, *others[k + 1 :]))
-        moved = min(moved, idle, key=lambda each: assess(problem, each, 0.0).certificate)
+        moved = min(moved, idle, key=lambda each: assess(problem, each, tolerance).certificate)
     return moved
 
 
@@ -55,20 +55,15 @@ def _room(problem: ScaledProblem, params: Array, direction: Array) -> float:
     """How far one can go: just past a bound, so that clipping lands on it, but within the rest."""
 
     def breach(point: Array) -> float:
-        breaches = [0.0]
-        for condition in problem.conditions:
-            if isinstance(condition, CvxpyCode):
-                continue
-            none = np.zeros(len(condition.lower) if isinstance(condition, LinearRows) else 1)
-            breaches.append(condition.account(point, none, 1.0).violation)
-        return max(breaches)
+        stated = (each for each in problem.conditions if not isinstance(each, CvxpyCode))
+        return max([0.0, *(each.violation(point) for each in stated)])
 
     lower, upper = problem.terms.limits
     moving, allowed = direction != 0, max(breach(params), 1e-14)
     to_bounds = (np.where(direction > 0, upper, lower) - params)[moving] / direction[moving]
     inside, outside = 0.0, min(to_bounds.min() * (1 + 1e-14), 1e13)
     for condition in problem.conditions:
-        if isinstance(condition, CvxpyCode) and not condition.is_penalty:
+        if isinstance(condition, CvxpyCode) and condition.is_constraint:
             outside = min(outside, condition.room(params, direction))
     if breach(params + outside * direction) <= allowed:
         return outside

@@ -1,10 +1,9 @@
 """The loss's curvature by row, frozen at one point so that its Hessian can be used at others.
 
 The Hessian is a sum of weights times fixed positive semidefinite matrices: one for each row, or in
-the multinomial for each row and pair of classes. So wherever no weight has fallen below `floor`
-times its frozen value, the true Hessian is at least `floor` times the frozen one. That lets an old
-Hessian certify a new point. Leaving out the lightest terms, at most the share `neglect` of the
-total, keeps the bound true.
+the multinomial for each row and pair of classes. The lightest terms, at most the share `neglect`
+of the total, are left out. `drift` says how stale the rest have become, and `change` how the rows'
+slopes follow their scores under these weights.
 """
 
 from collections.abc import Sequence
@@ -35,6 +34,9 @@ class RowWeights:
         """The least and the mean ratio of the weights at another point to these."""
         return np.fmin.reduce(curvature * self.inverse, initial=1.0), curvature @ self.shares
 
+    def change(self, moves: Array) -> Array:
+        return self.weights * moves
+
     def hessian(self, held: HeldColumns, entries: Array) -> tuple[Array, Array, float]:
         """`entries` in the order used, their Hessian, and the multiplications that it took."""
         design = held.design
@@ -62,6 +64,13 @@ class PairWeights:
         self.rows = np.flatnonzero(kept.sum(axis=0) > 1)
         self.probabilities = (by_class * kept)[:, self.rows]
         self.total = self._total(by_class)
+
+    def change(self, moves: Array) -> Array:
+        """`moves` has a row for each class."""
+        change, own, chances = np.zeros(moves.shape), moves[:, self.rows], self.probabilities
+        own = own * chances.sum(axis=0) - np.einsum("ki,ki->i", chances, own)
+        change[:, self.rows] = self.shares[self.rows] * chances * own
+        return change
 
     def _total(self, by_class: Array) -> float:
         return float((by_class * (1 - by_class)).sum(axis=0) @ self.shares) + 1e-300

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from ..arrays import Array, add_diagonal, any_of
-from ..certificate import DIAGONAL_ALLOWANCE, diagonal_decrease
 from ..risks import Curvature, Point, Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms
@@ -141,13 +140,17 @@ class HessianProducts(FreshHessians):
         return self.latest_accuracy
 
     def is_precise(self, measure: float, point: Point, magnitude: float) -> bool:
-        """The certificate has only the diagonal, and may count a thousand times the measure."""
+        """A model that is solved roughly can have a short step beside a large residual."""
         if measure > self.precision:
             return False
         terms, (params, _, gradient, _) = self.problem.terms, point
-        floor = self.curvature.diagonal() / DIAGONAL_ALLOWANCE + terms.curvature(params, gradient)
-        bound = diagonal_decrease(terms.residual(params, gradient), floor, 1 + np.abs(params).max())
-        return bound <= max(500 * self.precision, 1e-12) * magnitude
+        squares = terms.residual(params, gradient) ** 2 / (2 * magnitude)
+        # The duality gap charges for a residual at the penalty's curvature, where that has any.
+        charged = np.where(terms.curved, squares, 0.0) / (
+            terms.curvature(params, gradient) + 1e-300
+        )
+        others = np.where(terms.curved, 0.0, squares) / (self.curvature.diagonal() + 1e-300)
+        return charged.sum() <= max(500 * self.precision, 1e-12) and others.sum() <= self.precision
 
     def wants_hessian(self, measure: float, previous: float) -> bool:
         return False

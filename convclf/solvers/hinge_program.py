@@ -15,9 +15,9 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ..arrays import Array, add_diagonal, cholesky, solve_factored, typical_size
-from ..certificate import diagonal_decrease, margin_gap
 from ..design import Design
 from ..design.chosen_rows import DenseRows, StackedRows, signed_rows
+from ..duality.multipliers import margin_gap
 
 MOST_STEPS = 150
 ACCURATE = 1e-11
@@ -71,7 +71,9 @@ class HingeProgram:
         radius = 1 + np.abs(params).max(initial=0)
         loss, gap, violation = margin_gap(shortfall, duals, self.caps, radius)
         objective = loss + penalty
-        gap = min(gap + diagonal_decrease(residual, self.ridge, radius), abs(objective))
+        # Where there is no ridge, the residual is charged for a move across the radius.
+        stiffness = np.maximum(2 * self.ridge, np.abs(residual) / radius + 1e-300)
+        gap = min(gap + residual @ (residual / stiffness), abs(objective))
         error = max(gap / (abs(objective) + 1e-300), violation)
         return Candidate(error, objective, params, np.minimum(duals, self.caps))
 

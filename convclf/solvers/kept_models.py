@@ -1,13 +1,12 @@
 """Quadratic models of the loss on some of the parameters, which serve many steps and lambdas.
 
-`minimise` returns the gain that the KKT residual promises, as the certificate measures it, and the
-model's minimiser unless that gain is already small `enough`. `cost` counts multiplications.
+`minimise` returns the gain that the model promises, and its minimiser. `cost` counts
+multiplications.
 """
 
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import DIAGONAL_ALLOWANCE, diagonal_decrease
 from ..design.held import HeldColumns
 from ..terms import Terms
 from .active_set import ActiveSet
@@ -33,12 +32,11 @@ class GramModel:
         self.solver = ActiveSet(hessian, terms.limits[:, entries], params[entries])
 
     def minimise(
-        self, params: Array, gradient: Array, l1: Array, enough: float
+        self, params: Array, gradient: Array, l1: Array, enough: float, tolerance: float
     ) -> tuple[float, Array]:
         entries, goal = self.entries, params.copy()
-        promised, goal[entries] = self.solver.minimise(
-            params[entries], gradient[entries], l1[entries], enough
-        )
+        model = params[entries], gradient[entries], l1[entries]
+        promised, goal[entries] = self.solver.minimise(*model)
         return promised, goal
 
 
@@ -59,26 +57,25 @@ class SparseModel:
         # The scaled columns' means under these weights.
         self.lean = self.means / np.sqrt(self.total) - columns.shifts
         variances = np.maximum(columns.squares - self.means**2, 1e-12 * self.total)
-        squares = np.append([self.total] * self.first, variances + self.total * self.lean**2)
-        self.floor = squares / DIAGONAL_ALLOWANCE + self.terms.l2
         self.diagonal = variances + self.terms.l2[self.first :]
         self.limits = np.ascontiguousarray(self.terms.limits[:, self.first :])
 
     def minimise(
-        self, params: Array, gradient: Array, l1: Array, enough: float
+        self, params: Array, gradient: Array, l1: Array, enough: float, tolerance: float
     ) -> tuple[float, Array]:
+        """Once the gain is small `enough`, the sweeps go on until the dual point is good enough."""
         first, goal = self.first, params.copy()
         start, gradient, l1 = params[self.entries], gradient[self.entries], l1[self.entries]
-        residual = Terms(len(l1), {1.0: l1}, self.terms.bounds).residual(start, gradient)
-        promised = diagonal_decrease(residual, self.floor, 1 + np.abs(start).max())
-        if promised > enough:
-            pull, moved = gradient[:first].sum(), start.copy()
-            penalty = l1[first:], self.terms.l2[first:], self.limits
-            hessian = *self.columns[:3], self.means, self.diagonal, len(self.weights.weights)
-            # A prediction, for which nothing is enough, rests on a guessed gradient.
-            stops = 1e-3 if enough else 3e-2, enough / DIAGONAL_ALLOWANCE
-            model = moved[first:], gradient[first:] - pull * self.lean, *penalty, *hessian
-            sweep_rows(*model, *stops, steps=20 * len(self.columns.values))
-            moved[:first] -= pull / self.total + self.lean @ (moved - start)[first:]
-            goal[self.entries] = moved
-        return promised, goal
+        pull, moved, ridge = gradient[:first].sum(), start.copy(), self.terms.l2[first:]
+        # A residual r adds r / l1 of the objective to the gap, or under a ridge r^2 / (2 l2).
+        allowed = np.maximum(tolerance * l1[first:], np.sqrt(ridge * enough / len(start) / 4))
+        allowed[allowed == 0] = allowed.max()
+        penalty = l1[first:], ridge, self.limits
+        hessian = *self.columns[:3], self.means, self.diagonal, len(self.weights.weights)
+        # A prediction, for which nothing is enough, rests on a guessed gradient.
+        stops = 1e-3 if enough else 3e-2, enough, allowed / self.diagonal
+        model = moved[first:], gradient[first:] - pull * self.lean, *penalty, *hessian
+        promised = sweep_rows(*model, *stops, steps=20 * len(self.columns.values))
+        moved[:first] -= pull / self.total + self.lean @ (moved - start)[first:]
+        goal[self.entries] = moved
+        return promised + pull**2 / self.total / 2, goal

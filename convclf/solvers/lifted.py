@@ -10,9 +10,9 @@ from scipy import sparse
 
 from ..arrays import Array
 from ..certificate import Iterate
-from ..code_rows import Rows, linear_form
+from ..code_rows import Rows
 from ..conditions import BudgetLimit, CvxpyCode, LinearRows
-from ..faint_curvature import hessian_root
+from .faint_curvature import hessian_root
 from ..risks import Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms, limit_kinds
@@ -50,7 +50,7 @@ class Lifted:
             if isinstance(each, LinearRows):
                 self.blocks.append(Rows.plain(each.matrix.toarray(), each.lower, each.upper))
             elif isinstance(each, CvxpyCode):
-                self.blocks.append(linear_form(each.on, risk.size))
+                self.blocks.append(each.form.as_rows())
         on_params, lower, upper, on_own, prices = zip(*self.blocks, strict=True)
         matrix = np.hstack([np.vstack(on_params), sparse.block_diag(on_own).toarray()])
         self.lengths = np.linalg.norm(matrix, axis=1)

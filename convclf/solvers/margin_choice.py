@@ -18,7 +18,7 @@ def favourite(problem: ScaledProblem) -> type[Solver] | None:
     """The solver to try ahead of the usual order, if there is one."""
     design = problem.risk.design
     n_rows, n_columns = design.shape
-    if isinstance(problem.loss, Squared):
+    if problem.loss.is_plain(Squared):
         # Newton's method hands back to the closed form if its passes go slowly.
         is_well_shaped = design.is_sparse or n_rows >= 4 * n_columns
         is_dear = problem.terms.l2.any() and closed_form_price(problem.risk) > 50

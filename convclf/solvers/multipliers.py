@@ -8,7 +8,8 @@ are read again only to check that they may.
 import numpy as np
 
 from ..arrays import Array
-from ..certificate import Iterate, assess, margin_gap
+from ..certificate import Iterate, assess
+from ..duality.multipliers import margin_gap
 from ..risks import ScalarRisk
 from ..scaled import ScaledProblem
 from .base import Progress, Solver, needs_no_conditions
@@ -67,7 +68,7 @@ def _run_rounds(problem: ScaledProblem, params: Array, progress: Progress) -> It
         magnitude = problem.magnitude(objective or 1e-6 * weights.sum())
         error, n_unsettled = max((gap + hidden) / magnitude, violation), n_unsettled + (not settled)
         if error <= 10 * tolerance:
-            certificate = assess(problem, Iterate(params, duals), 0.0).certificate
+            certificate = assess(problem, Iterate(params, duals), tolerance / 2).certificate
             if certificate < lowest:
                 best, lowest = Iterate(params, duals), certificate
         is_hopeless = n_unsettled > 10 or (violation > 0.5 and error > 1e9 and objective > 0)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,10 +13,10 @@ from scipy import sparse
 
 from ..aliasing import warn_of_dependencies
 from ..arrays import Array, Matrix
-from ..certificate import Certificate, Iterate, assess
+from ..certificate import Certificate
 from ..columns import Columns
 from ..coordinates import Coordinates
-from ..design import Design, check_finite, independent_columns, read_matrix
+from ..design import Design, check_finite, read_matrix
 from ..design.encoding import encode_frame
 from ..design.remote import is_distributed
 from ..design.sources import Source
@@ -25,7 +26,6 @@ from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
 from ..problem import Problem
 from ..responses import in_class_order, read_numbers
-from ..scaled import ScaledProblem
 from ..solution import Solution
 from ..threads import serial_blas
 from .base import Progress, Solver
@@ -37,7 +37,6 @@ from .prox_newton import ProxNewton
 __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
 
 PROPORTIONAL = Lasso, Ridge, ElasticNet, Bridge
-MOST_COLUMNS_AT_ONCE = 1000
 # Solves that share passes, and the entries of the Hessians that one partition returns for them.
 MOST_SHARING, SHARED_ENTRIES = 128, 4_000_000
 
@@ -188,37 +187,12 @@ def _by_continuation(
     is_proportional = all(type(part) in PROPORTIONAL for part in unit.penalty.summands())
     if not (solver in ("auto", ProxNewton.name) and is_proportional and can_follow(scaled)):
         return [], None
-    fits: list[Fit] = []
-    blurred: dict[int, Answer] = {}
-    last, columns, coordinates = None, None, unit.coordinates
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        for last in follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)):
-            blurred |= {len(fits): last} if last.is_blurred else {}
-            if last.columns is not columns:
-                columns, coordinates = last.columns, _narrowed(unit.coordinates, last.columns)
-            fits.append(_to_user(coordinates, last, tolerance))
-        for k, answer in blurred.items() if _may_hide_gains(scaled, [*blurred.values()]) else ():
-            params = answer.on_all_columns(scaled.risk)
-            own = replace(scaled, terms=scaled.terms * lams[k])
-            if not (certificate := assess(own, Iterate(params), tolerance).certificate).holds:
-                return fits[:k], params
-            fits[k] = fits[k]._replace(certificate=certificate)
-    return fits, None if last is None else last.on_all_columns(scaled.risk)
-
-
-def _may_hide_gains(problem: ScaledProblem, answers: list[Answer]) -> bool:
-    """Nearly collinear columns can. Exactly collinear ones, such as dummies, are common and cannot,
-    so one look at all the columns in use usually spares a new Hessian at each lambda."""
-    risk, used = problem.risk, np.zeros(problem.risk.size, dtype=bool)
-    for answer in answers:
-        used |= answer.on_all_columns(risk) != 0
-    if not 1 < len(columns := risk.columns_of(used)) <= MOST_COLUMNS_AT_ONCE:
-        return bool(answers)
-    # Centring sparse columns implicitly leaves this much of an exact dependence.
-    design, rounding = risk.design.columns(columns), np.full(len(columns), 1e-10)
-    mixing = independent_columns(design, risk.shares, rounding, False)[1]
-    # Its squares sum to the trace of the inverse Gram matrix of the independent columns.
-    return mixing is not None and bool(np.sum(mixing**2) > 1e8)
+        answers = list(follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)))
+    fits: list[Fit] = []
+    for _, alike in groupby(answers, lambda answer: id(answer.columns)):
+        fits += _to_user(unit.coordinates, list(alike))
+    return fits, answers[-1].on_all_columns(scaled.risk) if answers else None
 
 
 def _narrowed(coordinates: Coordinates, columns: Array) -> Coordinates:
@@ -228,15 +202,17 @@ def _narrowed(coordinates: Coordinates, columns: Array) -> Coordinates:
     return replace(coordinates, scaling=coordinates.scaling.select(columns))
 
 
-def _to_user(coordinates: Coordinates, answer: Answer, tolerance: float) -> Fit:
+def _to_user(coordinates: Coordinates, answers: list[Answer]) -> Iterator[Fit]:
+    """`answers` are on the same columns."""
+    coordinates = _narrowed(coordinates, answers[0].columns)
     scaling, width = coordinates.scaling, coordinates.statement.n_scores
-    coef, intercept = coordinates.to_user(answer.params)
-    values = coef[scaling.kept].ravel()
-    used = np.flatnonzero(values)
-    positions = (width * scaling.kept[used // width] + used % width).astype(np.int32)
-    objective = coordinates.objective_to_user(answer.objective)
-    certificate = Certificate(answer.certificate, "KKT residual", tolerance)
-    return Fit(positions, values[used], intercept, objective, certificate)
+    for answer in answers:
+        coef, intercept = coordinates.to_user(answer.params)
+        values = coef[scaling.kept].ravel()
+        used = np.flatnonzero(values)
+        positions = (width * scaling.kept[used // width] + used % width).astype(np.int32)
+        objective = coordinates.objective_to_user(answer.objective)
+        yield Fit(positions, values[used], intercept, objective, answer.certificate)
 
 
 def _one_by_one(

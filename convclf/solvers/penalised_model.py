@@ -28,7 +28,7 @@ def minimise_penalised_model(
     if isinstance(curvature, np.ndarray) and terms.group is None and not terms.other_powers:
         solver = ActiveSet(add_diagonal(curvature, terms.l2), terms.limits, point.params)
         slopes = point.gradient + terms.l2 * point.params
-        return solver.minimise(point.params, slopes, terms.l1, 0.0)[1]
+        return solver.minimise(point.params, slopes, terms.l1)[1]
     sweeper = Sweeper(terms)
     params, gradient = point.params.copy(), point.gradient.copy()
     is_dense = isinstance(curvature, np.ndarray)

@@ -36,8 +36,8 @@ class Preconditioners:
         self.risk: Any = problem.risk
         self.ridge = problem.terms.l2
 
-    def at(self, params: Array) -> tuple[Inverse, Array]:
-        """The stand-in at `params`, and roughly the diagonal of the loss's Hessian there."""
+    def at(self, params: Array) -> Inverse:
+        """The stand-in at `params`."""
         risk, n_scores = self.risk, self.risk.n_scores
         ridge = self.ridge.reshape(-1, n_scores).mean(axis=1)
         if has_class_blocks(risk):
@@ -54,7 +54,7 @@ class Preconditioners:
         def inverse(vector: Array) -> Array:
             return by_score(vector.reshape(-1, n_scores).T).T.ravel()
 
-        return inverse, by_column.repeat(n_scores)
+        return inverse
 
     def _diagonal(self, params: Array) -> Array:
         """At the null fit all scaled columns have one curvature, which a few rows can tell."""

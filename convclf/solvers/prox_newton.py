@@ -41,9 +41,9 @@ class ProxNewton(Solver):
         is_cold = start is None and progress.max_iter is None
         if is_large and is_cold and terms.l1.any() and can_follow(problem):
             # Coefficients are as accurate as the square root of the objective, so aim well below.
-            tolerance = max(1e-5 * progress.tolerance, 1e-18)
-            for answer in follow(problem, np.ones(1), problem.start, tolerance, progress):
-                return Iterate(answer.on_all_columns(risk))
+            precision = max(1e-3 * progress.tolerance, 1e-18)
+            for answer in follow(problem, np.ones(1), problem.start, precision, progress):
+                return Iterate(answer.on_all_columns(risk), slopes=answer.multipliers)
         return Iterate(
             _grow_working_set(problem, problem.start if start is None else start, progress)
         )

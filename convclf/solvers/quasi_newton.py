@@ -7,8 +7,7 @@ curvature from one step to the next. It gives up once Newton's own steps would b
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import Array
-from ..certificate import CHEAP_HESSIAN, DIAGONAL_ALLOWANCE, diagonal_decrease
+from ..arrays import Array, reciprocal_or_zero
 from ..risks import ScalarRisk, VectorRisk
 from ..scaled import ScaledProblem
 from .base import Progress
@@ -16,6 +15,7 @@ from .line_search import backtrack
 from .preconditioners import Inverse, Preconditioners, has_class_blocks
 
 MEMORY, MOST_STEPS = 10, 500
+CHEAP_HESSIAN = 500
 # The preconditioner is renewed once the loss has fallen to this share of what it then was.
 STALE = 0.7
 
@@ -61,13 +61,13 @@ def can_approach(problem: ScaledProblem) -> bool:
 def approach(
     problem: ScaledProblem, start: Array, progress: Progress, precision: float, budget: float
 ) -> tuple[Array, bool]:
-    """Parameters nearer the optimum, and whether they are known to be within `precision` of it.
+    """Parameters nearer the optimum, and whether they seem to be within `precision` of it.
 
     `budget` is the number of steps that would cost as much as finishing by Newton's method.
     """
     risk, ridge = problem.risk, problem.terms.l2
     preconditioners, secants = Preconditioners(problem), Secants(risk.size)
-    inverse, diagonal = preconditioners.at(start)
+    inverse, softness = preconditioners.at(start), reciprocal_or_zero(ridge)
     # The classes' blocks differ from the first ones as soon as the classes are told apart.
     review = 5 if has_class_blocks(risk) else 40
     # Any other fit is certified by a Hessian, which Newton's method may as well form.
@@ -83,18 +83,16 @@ def approach(
         if iteration == review:
             review *= 2
             if point.value < STALE * value_then:
-                (inverse, diagonal), value_then = preconditioners.at(point.params), point.value
+                inverse, value_then = preconditioners.at(point.params), point.value
         goal = origin - secants.solve(inverse, slope)
         magnitude = problem.magnitude(objective)
         measures.append(abs(gradient @ (goal - point.params)) / magnitude)
         if measures[-1] <= precision:
             if not can_finish or measures[-1] <= 1e-7 * precision:
                 break
-            allowed = 0.99 * progress.tolerance * magnitude
-            if _bound(gradient, ridge, diagonal / 4) <= allowed:  # an old diagonal is high
-                diagonal = risk.hessian_product(point.params).diagonal()
-                if _bound(gradient, ridge, diagonal) <= allowed:
-                    return point.params, True
+            # What a ridge leaves of the duality gap, with room for the other columns' share.
+            if gradient @ (gradient * softness) / 2 <= 0.8 * progress.tolerance * magnitude:
+                return point.params, True
         if iteration > budget or _steps_to_go(measures, precision) > budget:
             break
         found = backtrack(risk.evaluate, penalty, point, objective, goal, tries=8)
@@ -113,13 +111,6 @@ def approach(
         further = min(max(-(gradient @ step) / bend, -0.9), 2.0) if bend > 0 else 0.0
         origin, slope = point.params + further * step, gradient + further * change
     return point.params, False
-
-
-def _bound(gradient: Array, ridge: Array, diagonal: Array) -> float:
-    """The gain that remains. Unlike the certificate, this trusts the diagonal only where there is
-    no ridge, since secants can miss a direction that collinear columns leave nearly flat."""
-    floor = np.where(ridge > 0, ridge, diagonal / DIAGONAL_ALLOWANCE)
-    return diagonal_decrease(gradient, floor, np.inf)
 
 
 def _steps_to_go(measures: list[float], precision: float) -> float:

@@ -25,7 +25,7 @@ def package(
         # Each class's score crosses its log prior midway between its mean and the overall mean.
         leads = np.sum(params.reshape(risk.leads.shape) * risk.leads, axis=0)
         intercept = intercept + np.log(problem.priors) - leads / 2
-    if isinstance(risk, ScalarRisk) and isinstance(risk.loss, SquaredHinge):
+    if isinstance(risk, ScalarRisk) and risk.loss.is_plain(SquaredHinge):
         duals = risk.shares * np.abs(risk.loss.derivatives(risk.target, risk.scores(params)).slope)
     multipliers = _multipliers(problem, iterate, verdict)
     budgets = [

@@ -22,4 +22,10 @@ def sharpen(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Itera
     if len(candidates) == 1:
         return candidates[0]
     # Certificates far below the tolerance differ by noise, and then the sparsest comes first.
-    return min(candidates, key=lambda c: max(assess(problem, c, 0.0).certificate, 1e-4 * tolerance))
+    enough, best, lowest = 1e-4 * tolerance, candidates[0], np.inf
+    for candidate in candidates:
+        if (certificate := assess(problem, candidate, enough).certificate) < lowest:
+            best, lowest = candidate, certificate
+        if certificate.holds:
+            break
+    return best

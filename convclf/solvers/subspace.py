@@ -4,7 +4,7 @@ A profile holds one combination fixed; a likelihood's limit, or a fit without on
 out the directions that its rows no longer settle. All of them use the ordinary Newton solver.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, submatrix
 from ..certificate import Certificate, Iterate, assess
 from ..errors import ConvergenceError
-from ..risks import Point, Risk
+from ..risks import Minorant, Point, Risk
 from ..risks.base import HessianProduct
 from ..scaled import ScaledProblem
 from ..terms import Terms
@@ -57,9 +57,17 @@ class _SubspaceRisk(Risk):
         hessian = self.hessian(params)
         return HessianProduct(hessian.dot, hessian.diagonal())
 
-    def hessian_floors(self, params: Array, mask: Array) -> Iterator[Array]:
-        for risk, share in filter(None, [self.sample, (self, 1.0)]):
-            yield share * submatrix(risk.hessian(params), mask)
+    def hessian_on(self, params: Array, mask: Array) -> Array:
+        return submatrix(self.hessian(params), mask)
+
+    @property
+    def is_convex(self) -> bool:
+        return self.inner.is_convex
+
+    def tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
+        lifted = [self.basis @ step for step in steps]
+        gap, change = self.inner.tilt(self.origin + self.basis @ params, lifted)
+        return Minorant(gap, change @ self.basis)
 
 
 def _restrict(risk: Risk, origin: Array, basis: Array) -> _SubspaceRisk:
@@ -82,7 +90,7 @@ def minimise_over(
     """
     start = np.zeros(basis.shape[1])
     if not len(start):
-        return Minimum(risk.evaluate(origin), Certificate(0.0, "KKT residual", tolerance), 0)
+        return Minimum(risk.evaluate(origin), Certificate.of(0.0, tolerance, risk.is_convex), 0)
     problem = ScaledProblem(_restrict(risk, origin, basis), Terms(len(start)), (), start)
     params, n_iter = start, 0
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):

@@ -120,11 +120,17 @@ def _sweep_rows(
     n_rows: int,
     accuracy: float,
     enough: float,
-) -> None:
-    """The Hessian is A'A - outer(means, means) + diag(l2), for A in compressed columns."""
+    allowed: Array,
+) -> float:
+    """The Hessian is A'A - outer(means, means) + diag(l2), for A in compressed columns.
+
+    Returns the gain. If that is small `enough`, the sweeps go on until no move exceeds `allowed`,
+    and otherwise until a sweep gains the share `accuracy` of what the first did.
+    """
     scores, moved, shift = np.zeros(n_rows), np.zeros(len(params)), 0.0
+    gain = first_change = 0.0
     for sweep in range(MOST_ROW_SWEEPS):
-        change = 0.0
+        change, n_large = 0.0, 0
         for j in range(len(params)):
             product, stride = 0.0, OVER_RELAXATION / diagonal[j]
             for k in range(starts[j], starts[j + 1]):
@@ -138,12 +144,15 @@ def _sweep_rows(
                 moved[j] += move
                 shift += means[j] * move
                 change += diagonal[j] * move * move
+                n_large += abs(move) > allowed[j]
                 for k in range(starts[j], starts[j + 1]):
                     scores[rows[k]] += move * values[k]
         if sweep == 0:
-            enough = max(enough, accuracy * change)
-        if change <= enough:
+            first_change = change
+        gain += change * (1 / OVER_RELAXATION - 0.5)
+        if n_large == 0 or (gain > enough and change <= accuracy * first_change):
             break
+    return gain
 
 
 _sweeps = Kernel(_sweep, _shrink, _balance_powers, _group_norm)

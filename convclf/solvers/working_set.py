@@ -2,20 +2,21 @@
 
 Each lambda starts from an extrapolation, and keeps the last one's model for as long as the
 extra steps cost less than a new model would. Only parameters that are non-zero, or nearly pulled
-off zero, enter a model. The loop ends on the problem's certificate, not on a small step.
+off zero, enter a model. The loop ends with the model's minimiser, and the rows' slopes in the model
+there. Those balance the penalty, so they are the dual point that the certificate is asked to check.
 """
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Array, reciprocal_or_zero
-from ..certificate import CHEAP_HESSIAN
-from ..design import Block
+from ..arrays import Array, cholesky, positions_of, reciprocal_or_zero, solve_factored
+from ..design import Block, Design
 from ..design.held import HeldColumns
+from ..duality.proposed import Candidates
 from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress
@@ -24,7 +25,7 @@ from .kept_models import GramModel, SparseModel
 from .line_search import backtrack
 
 MOST_STEPS = 100
-LARGEST_GRAM = 3000
+CHEAP_HESSIAN, LARGEST_GRAM = 500, 3000
 MOST_NEGLECT = 0.01
 # In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
 ENTRY_COST, STEP_COST = 12, 4e6
@@ -47,14 +48,17 @@ class Evaluation(NamedTuple):
     value: float
     gradient: Array
     slopes: Array  # by row, times the row's share
-    curvature: Array
+    curvature: Any
 
 
 class Solved(NamedTuple):
+    """The minimiser `goal` of the model at `point`, whose curvature is `stretch` * `weights`."""
+
     point: Evaluation
-    objective: float
-    certificate: float
-    is_blurred: bool
+    goal: Array
+    weights: RowWeights | PairWeights
+    stretch: float
+    is_swept: bool  # so that it is not exact
 
 
 class Thresholds:
@@ -171,14 +175,17 @@ class WorkingSet:
         self.outside[entries] = 0.0
         self.model_lam, self.spent, self.stretch = lam, 0.0, 1.0
 
-    def _step(self, at: Station | Evaluation, lam: float, enough: float) -> tuple[float, Array]:
+    def _step(
+        self, at: Station | Evaluation, lam: float, enough: float = 0.0, tolerance: float = 0.0
+    ) -> tuple[float, Array]:
         """The model's curvature is stretched to match the loss's on average."""
         assert self.model is not None
         gradient, stretch = at.gradient, self.stretch
         if self.has_ridge:
             gradient = gradient + lam * self.terms.l2 * at.params
         l1 = lam / stretch * self.terms.l1
-        promised, goal = self.model.minimise(at.params, gradient / stretch, l1, enough / stretch**2)
+        stops = enough / stretch**2, tolerance
+        promised, goal = self.model.minimise(at.params, gradient / stretch, l1, *stops)
         return promised * stretch**2, goal
 
     def predict(self, recent: Sequence[Station], lam: float) -> Array:
@@ -187,11 +194,12 @@ class WorkingSet:
         for guess in _guesses(recent if self.problem.risk.n_scores == 1 else recent[-2:], lam):
             if self.model is not None and not self.outside @ np.abs(guess.params):
                 clipped = Station(lam, self.terms.clip(guess.params), guess.gradient)
-                return self._step(clipped, lam, 0.0)[1]
+                return self._step(clipped, lam)[1]
         crossed = (guess.params * recent[-1].params <= 0) & ~self.thresholds.always
         return self.terms.clip(np.where(crossed, 0.0, guess.params))
 
-    def solve(self, lam: float, point: Evaluation, tolerance: float) -> Solved:
+    def solve(self, lam: float, point: Evaluation, precision: float, tolerance: float) -> Solved:
+        """Stop once the model promises the share `precision`. The gap is to be `tolerance`."""
         penalty = partial(self._penalty, lam=lam)
         objective, previous, is_fresh = point.value + penalty(point.params), np.inf, False
         self.neglect = min(3 * self.neglect + 1e-18, MOST_NEGLECT)
@@ -206,12 +214,11 @@ class WorkingSet:
             if self.has_ridge:
                 floor = min(floor, lam / self.model_lam)
             magnitude = self.problem.magnitude(objective)
-            # Half, since the loss is not quite the quadratic that the certificate takes it for.
-            enough = floor * tolerance / 2 * magnitude
-            promised, goal = self._step(point, lam, enough)
+            enough = floor * precision * magnitude
+            promised, goal = self._step(point, lam, enough, tolerance)
             if promised <= enough and floor > 0:
-                is_blurred = isinstance(self.model, GramModel) and self.model.solver.is_blurred
-                return Solved(point, objective, promised / floor / magnitude, is_blurred)
+                point, is_swept = point._replace(curvature=None), type(self.model) is SparseModel
+                return Solved(point, goal, self.model.weights, self.stretch, is_swept)
             if not is_fresh:
                 rate = promised / previous
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
@@ -228,6 +235,28 @@ class WorkingSet:
             previous, is_fresh = promised, False
             self.progress.record(point.value + (objective - point.value) / lam)
         raise Stalled
+
+    def candidates(self, lams: Array, fits: Sequence[Solved]) -> Candidates:
+        design, width, count = self.held.design, self.problem.risk.n_scores, len(fits)
+        goals = np.array([fit.goal for fit in fits])
+        steps = goals - [fit.point.params for fit in fits]
+        steps *= np.array([[fit.stretch] for fit in fits])
+        by_column = steps.reshape(count, -1, width).transpose(1, 2, 0).reshape(-1, width * count)
+        multipliers = np.ascontiguousarray(design.dot(by_column).T).reshape(width, count, -1)
+        for k, fit in enumerate(fits):
+            multipliers[:, k] = fit.point.slopes + fit.weights.change(multipliers[:, k])
+            if fit.is_swept and self._free is not None:
+                # Sweeps leave a little gradient on free columns, which a dual point may not have.
+                weights = fit.weights.change(np.ones(design.shape[0]))
+                rest = self._free.transpose_dot(multipliers[0, k])
+                step = solve_factored(cholesky(self._free.gram(weights)), rest)
+                multipliers[0, k] -= weights * self._free.dot(step)
+        return Candidates(lams, design, self.positions, goals, multipliers)
+
+    @cached_property
+    def _free(self) -> Design | None:
+        free = positions_of(~self.terms.penalised & np.isinf(self.terms.limits).all(axis=0))
+        return self.held.design.columns(free) if len(free) else None
 
     def _can_keep(self, point: Evaluation, lam: float) -> bool:
         if self.model is None:

@@ -30,6 +30,8 @@ class Fused(cc.Penalty):
 
     lam: float
 
+    standardized = True
+
     def expression(self, coef):
         return self.lam * cp.sum(cp.abs(coef[1:] - coef[:-1]))
 

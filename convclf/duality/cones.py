@@ -1,0 +1,147 @@
+"""The dual point of cvxpy code, which lies in the duals of the cones that state it.
+
+For b - A z in a cone K and y in its dual, the code's cost c'z is at least c'z - y'(b - A z). Here z
+is the parameters and then the code's own variables, which are free, so c + A'y must vanish on them.
+Clarabel proposes y from the solver's subgradient, and y is then put inside the dual cones here.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ..arrays import Array, Matrix
+from ..caching import cached_property
+from ..code_rows import ConicForm
+from ..conic import solve_conic
+from ..risks import HessianProduct, Minorant
+from .multipliers import ON_LIMIT
+
+
+class ConeMultipliers:
+    """`cost` is the code's value at `params`, and `typical` the size of the objective."""
+
+    def __init__(
+        self, form: ConicForm, params: Array, subgradient: Array, cost: float, typical: float
+    ) -> None:
+        self.form, matrix, count = form, form.matrix, len(params)
+        limits, prices = form.limits - matrix[:, :count] @ params, np.pad(form.prices, (count, 0))
+        # One proximal step from `params` has a dual point whose gradient is near the subgradient.
+        linear = np.concatenate([-subgradient, form.prices])
+        radius = 1 + abs(params).max()
+        unit = max(abs(linear).max() * radius, 1e-6 * typical)
+        diagonal = np.pad(np.full(count, radius**-2), (0, len(form.prices)))
+        moves, duals = solve_conic(diagonal, linear / unit, matrix, limits, form.dims)
+        own = moves[count:]
+        self.values = into_dual_cones(form, unit * duals)
+        self.slacks = limits - matrix[:, count:] @ own
+        self.base = cost - form.prices @ own
+        self.minorant = Minorant(self._gap(self.values), prices + matrix.T @ self.values)
+        self.term_size = abs(matrix).T @ abs(self.values) + abs(prices)
+        self.typical = unit / radius
+
+    def _gap(self, values: Array) -> float:
+        return abs(self.base + float(values @ self.slacks))
+
+    @cached_property
+    def _metric(self) -> tuple[Array, Matrix, Array]:
+        """(a, V, s): y moves by diag(a) + V diag(s) V' times the change in the rows.
+
+        It may grow or shrink along itself, and turn along the cone's surface, whose normals are
+        the directions in which the slack is not zero. Each is weighted as on a central path.
+        """
+        form, values, slacks = self.form, self.values, self.slacks
+        weights = abs(values) / (abs(slacks) + ON_LIMIT)
+        weights[: form.dims.zero] += 1e-3 * self.typical / ON_LIMIT
+        n_plain = form.dims.zero + form.dims.nonneg
+        directions, strengths = [np.zeros((n_plain, 0))], [np.zeros(0)]
+        for kind, rows, shape in _curved_cones(form):
+            dual, slack = values[rows], slacks[rows]
+            length = np.linalg.norm(dual) + 1e-300
+            weights[rows] = weight = length / (np.linalg.norm(slack) + ON_LIMIT)
+            normals = _normals(kind, slack, shape)
+            directions.append(np.column_stack([dual / length, normals]))
+            radial = length / (abs(dual @ slack) / length + ON_LIMIT)
+            strengths.append(np.append(radial, np.full(normals.shape[1], -weight)))
+        return weights, sparse.csr_array(sparse.block_diag(directions)), np.concatenate(strengths)
+
+    def _response(self, step: Array) -> Array:
+        weights, directions, strengths = self._metric
+        moves = self.form.matrix @ step
+        return weights * moves + directions @ (strengths * (moves @ directions))
+
+    def tilt(self, steps: Sequence[Array]) -> Minorant:
+        values = self.values
+        for step in steps:
+            values = into_dual_cones(self.form, values + self._response(step))
+        return Minorant(self._gap(values), self.form.matrix.T @ (values - self.values))
+
+    def hessian(self, mask: Array) -> Array:
+        weights, directions, strengths = self._metric
+        matrix = self.form.matrix[:, mask]
+        along = directions.T @ matrix
+        gram = matrix.T @ matrix.multiply(weights[:, None])
+        return np.asarray((gram + along.T @ along.multiply(strengths[:, None])).toarray())
+
+    def hessian_product(self) -> HessianProduct:
+        matrix, (weights, directions, strengths) = self.form.matrix, self._metric
+        diagonal = weights @ matrix.power(2) + strengths @ (directions.T @ matrix).power(2)
+        return HessianProduct(lambda step: matrix.T @ self._response(step), abs(diagonal))
+
+
+def _curved_cones(form: ConicForm) -> Iterator[tuple[str, slice, Any]]:
+    """Each cone's kind, rows, and side or exponents. A second-order cone is a power cone."""
+    dims = form.dims
+    kinds = [("power", [1.0])] * len(dims.soc) + [("semidefinite", side) for side in dims.psd]
+    kinds += [("exponential", None)] * dims.exp
+    kinds += [("power", [a, 1 - a]) for a in dims.p3d] + [("power", each) for each in dims.pnd]
+    start = dims.zero + dims.nonneg
+    for (kind, shape), size in zip(kinds, form.sizes[start:], strict=True):
+        yield kind, slice(start, start + size), shape
+        start += size
+
+
+def into_dual_cones(form: ConicForm, values: Array) -> Array:
+    """A point of the dual cones, which is `values` if that is one."""
+    values, dims = np.nan_to_num(values), form.dims
+    plain = slice(dims.zero, dims.zero + dims.nonneg)
+    values[plain] = np.maximum(values[plain], 0.0)
+    for kind, rows, shape in _curved_cones(form):
+        dual = values[rows]
+        if kind == "power":  # prod (u_i / a_i)^a_i >= |w|
+            count = len(shape)
+            dual[:count] = np.maximum(dual[:count], 0.0)
+            reach, length = np.prod((dual[:count] / shape) ** shape), np.linalg.norm(dual[count:])
+            dual[count:] *= reach / length if length > reach else 1.0
+        elif kind == "exponential":  # u < 0 < w and v >= u - u log(-u / w)
+            dual[0], dual[2] = min(dual[0], -1e-300), max(dual[2], 1e-300)
+            dual[1] = max(dual[1], dual[0] * (1 - np.log(-dual[0]) + np.log(dual[2])))
+        else:
+            levels, vectors = np.linalg.eigh(_unpacked(dual, shape))
+            dual -= _packed((vectors * np.minimum(levels, 0.0)) @ vectors.T)
+    return values
+
+
+def _normals(kind: str, slack: Array, side: Any) -> Array:
+    """Orthogonal columns, of length 1 where the slack is far from zero and 0 where it is zero."""
+    if kind != "semidefinite":
+        return (slack / np.hypot(np.linalg.norm(slack), ON_LIMIT))[:, None]
+    levels, vectors = np.linalg.eigh(_unpacked(slack, side))
+    vectors = vectors * np.sqrt(abs(levels) / np.hypot(levels, ON_LIMIT))
+    pairs = (np.outer(vectors[:, i], vectors[:, j]) for i in range(side) for j in range(i + 1))
+    sums = np.array([_packed(each + each.T) for each in pairs]).T
+    return sums / np.where(np.equal(*np.tril_indices(side)), 2.0, 2.0**0.5)
+
+
+def _packed(matrix: Array) -> Array:
+    """Clarabel's layout: the upper triangle by columns, off the diagonal times root 2."""
+    first, second = np.tril_indices(len(matrix))
+    return matrix[first, second] * np.where(first == second, 1.0, 2.0**0.5)
+
+
+def _unpacked(values: Array, side: int) -> Array:
+    matrix, (first, second) = np.zeros((side, side)), np.tril_indices(side)
+    entries = values / np.where(first == second, 1.0, 2.0**0.5)
+    matrix[first, second] = matrix[second, first] = entries
+    return matrix

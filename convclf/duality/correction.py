@@ -1,0 +1,208 @@
+"""The search for a dual point with a small gap.
+
+The multipliers at a candidate leave a residual r in the optimality conditions. Moving them as
+Newton's step d = -H^-1 r would move the parameters cancels it, at a gap of about r' H^-1 r / 2.
+Each way of finding d here is dearer than the last, and the search ends at the first that suffices.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Array, add_diagonal, any_of, cholesky, largest_size, solve_factored
+from ..risks import Risk
+from ..terms import Terms
+from .lagrangian import ROUNDING, Lagrangian
+from .multipliers import Slopes
+
+Solve = Callable[[Array], Array]
+Solver = Callable[[Lagrangian, Array, Array], Solve]  # from a mask and the penalty's curvature
+
+MOST_ROUNDS, MOST_PRODUCTS = 12, 500
+# Up to the first size a Hessian is formed at once, and up to the second if products fall short.
+CHEAP_FACTOR, LARGEST_FACTOR = 1500, 5000
+# A sample's Hessian costs less than a pass over all the rows up to this size.
+CHEAP_SAMPLE = 200
+
+
+class Route(NamedTuple):
+    """Which multipliers move, for which parameters, and how Newton's equations are solved."""
+
+    lagrangian: Lagrangian
+    mask: Array
+    solver: Solver
+    is_complete: bool  # so that a large gap by this route is the candidate's own
+
+
+def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float) -> float:
+    """The smallest gap found, by a search that stops at `enough`, or gives up at `useless`."""
+    terms, (slackness, gradient) = lagrangian.terms, lagrangian.minorant
+    best = lagrangian.gap(lagrangian.minorant)
+    if best <= enough or not np.isfinite(gradient).all():
+        return best
+    residual = terms.residual(lagrangian.params, gradient)
+    for route in _routes(lagrangian, risk, residual):
+        search = _Search(route.lagrangian, residual, enough, useless)
+        search.follow(route.mask, route.solver, route.is_complete)
+        if route.is_complete and search.best == np.inf:
+            search.rescue()
+        best = min(best, search.best)
+        is_hopeless = slackness > enough and (best < 4 * slackness or route.is_complete)
+        if best <= enough or (search.is_over and route.is_complete) or is_hopeless:
+            break
+    return best
+
+
+def _routes(lagrangian: Lagrangian, risk: Risk, residual: Array) -> Iterator[Route]:
+    terms, params = lagrangian.terms, lagrangian.params
+    moving = terms.is_smooth_at(params)
+    if not terms.is_smooth:
+        moving = moving | (residual != 0)
+    if not any_of(moving):
+        return
+    own = params[: risk.size]
+    is_known = risk.loss.smooth and risk.known_hessian(own) is not None
+
+    def side(mask: Array) -> int:
+        """A Hessian is formed for all the scores of a column, and elsewhere for all in use."""
+        if risk.n_scores == 1 and risk.design.is_local:
+            return int(np.count_nonzero(mask))
+        used = mask[: risk.size] if risk.design.is_local else mask[: risk.size] | (own != 0)
+        return len(risk.columns_of(used)) * risk.n_scores + len(params) - risk.size
+
+    # A ridge takes up any residual, so perhaps only the other parameters need a correction.
+    uncurved = moving & ~terms.curved if terms.powers and not is_known else moving
+    if 0 < np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4:
+        solver = _by_factor if side(uncurved) <= CHEAP_FACTOR else _by_products
+        yield Route(lagrangian, uncurved, solver, False)
+    size = side(moving)
+    is_worth_sampling = not is_known or size <= CHEAP_SAMPLE or not risk.design.is_local
+    if risk.loss.smooth and size <= CHEAP_FACTOR and is_worth_sampling and risk.sample is not None:
+        parts = [Slopes(risk, own, risk.sample), *lagrangian.parts[1:]]
+        yield Route(replace(lagrangian, parts=parts), moving, _by_factor, False)
+    if is_known or size <= CHEAP_FACTOR:
+        yield Route(lagrangian, moving, _by_factor, True)
+    else:
+        yield Route(lagrangian, moving, _by_products, True)
+    if size <= LARGEST_FACTOR:
+        yield Route(lagrangian, moving, partial(_by_products, preconditioned=True), True)
+
+
+class _Search:
+    """Corrections of one dual point, each of what the last has left.
+
+    It `is_over` once the gap is enough, or about the true excess, or too large to be of use.
+    """
+
+    def __init__(
+        self, lagrangian: Lagrangian, residual: Array, enough: float, useless: float
+    ) -> None:
+        self.lagrangian, self.enough, self.useless = lagrangian, enough, useless
+        self.first_residual = self.residual = residual
+        terms, params = lagrangian.terms, lagrangian.params
+        self.curvature = terms.curvature(params, lagrangian.minorant.gradient)
+        self.steps: list[Array] = []
+        self.best, self.is_over = np.inf, False
+
+    def follow(self, mask: Array, solver: Solver, is_thorough: bool) -> None:
+        lagrangian, terms, params = self.lagrangian, self.lagrangian.terms, self.lagrangian.params
+        solve, size = solver(lagrangian, mask, self.curvature), np.inf
+        for number in range(MOST_ROUNDS):
+            gradient = self._correct(mask, solve)
+            if gradient is None:
+                return
+            if number == 0:
+                inner = _inside(terms, params, self.enough)
+                sides = _off_kinks(terms, params, self.residual, mask)
+            # A parameter that the correction pulls off its zero or its bound joins in.
+            residual = terms.residual(params, gradient)
+            if is_thorough and any_of(joining := (residual != 0) & ~(mask | terms.curved)):
+                mask, sides = mask | joining, _off_kinks(terms, sides, residual, joining)
+                solve, size = solver(lagrangian, mask, self.curvature), np.inf
+            self.residual = inner.residual(sides, gradient)
+            size, earlier = largest_size(self.residual[mask]), size
+            if (
+                not (0 if is_thorough else ROUNDING * np.max(lagrangian.term_size))
+                < size
+                < earlier / 2
+            ):
+                return
+
+    def _correct(self, mask: Array, solve: Solve) -> Array | None:
+        """The gradient after one more step, with the penalty's response, unless it is over."""
+        lagrangian, terms = self.lagrangian, self.lagrangian.terms
+        self.steps.append(np.zeros(len(mask)))
+        self.steps[-1][mask] = solve(-self.residual[mask])
+        minorant, step = lagrangian.tilted(self.steps), sum(self.steps[1:], self.steps[0])
+        bend = self.curvature * step
+        gap = lagrangian.gap(minorant, bend)
+        self.best = min(self.best, gap)
+        if not minorant.gap < self.useless:
+            self.steps, self.residual, self.is_over = [], self.first_residual, True
+            return None
+        if gap <= self.enough or gap <= 2 * (minorant.gap + step.dot(bend) / 2):
+            self.is_over = True
+            return None
+        if terms.group is not None:
+            bend[mask] += terms.group_hessian(lagrangian.params, mask)(step[mask])
+        return minorant.gradient + bend
+
+    def rescue(self) -> None:
+        """A singular Hessian may leave some residual everywhere. Only the free parameters must be
+        rid of it, since the others' gradients can be shrunk."""
+        terms, was_over = self.lagrangian.terms, self.is_over
+        free = ~terms.penalised & np.isinf(terms.limits).any(axis=0)
+        free &= terms.is_smooth_at(self.lagrangian.params)
+        if 0 < np.count_nonzero(free) < min(len(free), CHEAP_FACTOR):
+            self.follow(free, _by_factor, False)
+        self.is_over = was_over
+
+
+def _inside(terms: Terms, params: Array, enough: float) -> Terms:
+    """The penalty with its kinks weakened as far as a quarter of `enough` pays for. A gradient that
+    aims for these has room to miss, which a singular Hessian or a curved boundary needs."""
+    kinks = Terms(terms.size, {1.0: terms.l1}, None, terms.group, terms.group_scale)
+    kept = max(1 - enough / (4 * kinks.value(params) + 1e-300), 1e-100)
+    scale = None if terms.group_scale is None else kept * terms.group_scale
+    return replace(terms, powers={**terms.powers, 1.0: kept * terms.l1}, group_scale=scale)
+
+
+def _off_kinks(terms: Terms, params: Array, residual: Array, mask: Array) -> Array:
+    """Moved by the least float down the residual, so that each keeps to one side of its kink."""
+    is_held = mask & ~terms.is_smooth_at(params) & (residual != 0)
+    return np.where(is_held, np.nextafter(params, np.copysign(np.inf, -residual)), params)
+
+
+def _by_factor(lagrangian: Lagrangian, mask: Array, curvature: Array) -> Solve:
+    terms, matrix = lagrangian.terms, lagrangian.hessian(mask)
+    if terms.powers:
+        matrix = add_diagonal(matrix, curvature[mask])
+    if terms.group is not None:
+        matrix = matrix + terms.group_hessian(lagrangian.params, mask)(np.eye(len(matrix)))
+    return partial(solve_factored, cholesky(matrix))
+
+
+def _by_products(
+    lagrangian: Lagrangian, mask: Array, curvature: Array, preconditioned: bool = False
+) -> Solve:
+    """Conjugate gradients. Products keep the faint curvature between collinear columns that a
+    formed Hessian rounds away, so they also refine the answer of its factor."""
+    from scipy.sparse.linalg import LinearOperator, cg
+
+    terms, product = lagrangian.terms, lagrangian.hessian_product()
+    groups = None if terms.group is None else terms.group_hessian(lagrangian.params, mask)
+    spread, extra = np.zeros(len(mask)), curvature[mask]
+    diagonal = product.diagonal()[mask] + extra + 1e-100
+
+    def times(vector: Array) -> Array:
+        spread[mask] = vector
+        result = (product @ spread)[mask] + extra * vector
+        return result if groups is None else result + groups(vector)
+
+    operator: Any = partial(LinearOperator, (len(extra),) * 2, dtype=float)
+    inverse = _by_factor(lagrangian, mask, curvature) if preconditioned else diagonal.__rtruediv__
+    limits = {"rtol": 1e-6, "maxiter": 30 if preconditioned else MOST_PRODUCTS}
+    return lambda right: cg(operator(times), right, M=operator(inverse), **limits)[0]
