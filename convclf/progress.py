@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from sklearn import config_context, get_config
 
 from .progress_bars import progress_bar
-from .threads import map_shares, worker_count
+from .threads import map_shares, serial_blas, worker_count
 
 Item = TypeVar("Item")
 Step = TypeVar("Step")
@@ -51,9 +51,9 @@ def run_with_progress(
                 stop.set()
                 raise
 
-    with progress_bar(len(items) * n_steps, description) as bar:
+    with serial_blas(), progress_bar(len(items) * n_steps, description) as bar:
         try:
-            map_shares(serve, busy)
+            map_shares(serve, busy, is_long=True)
         finally:
             stop.set()
             for lock in busy:
