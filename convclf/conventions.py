@@ -24,16 +24,34 @@ def convert_lambda(
 ) -> Any:
     """Restate a strength, or an array of them, from the convention `source` in the convention `to`.
 
-    "glmnet"           `lambda`
-    "scikit-learn"     `C`; for least squares, the `alpha` of `Lasso` (q = 1) or `Ridge` (q = 2)
-    "statsmodels"      `alpha` in `fit_regularized` of `Logit` and `Probit`, or of `OLS`
-    "statsmodels-glm"  `alpha` in `GLM.fit_regularized`
-    "textbook"         L in RSS + L sum |b|^q, with the deviance for RSS in a likelihood
+    Parameters
+    ----------
+    value : float or array-like
+        The strengths, each at least 0.
+    to, source : str, default "convclf"
+        - "convclf": a penalty's `lam`.
+        - "glmnet": `lambda`.
+        - "scikit-learn": `C`, whose inverse is the `alpha` of a `LogisticRegression` that has one.
+          For least squares, the `alpha` of `Lasso` (q = 1) or `Ridge` (q = 2).
+        - "statsmodels": `alpha` in `fit_regularized` of `Logit` and `Probit`, or of `OLS`.
+        - "statsmodels-glm": `alpha` in `GLM.fit_regularized`.
+        - "textbook": L in RSS + L sum |b|^q, with the deviance for RSS in a likelihood.
+    n : float, optional
+        The number of rows, or their total weight.
+    q : float, optional
+        The penalty's power: 1 for the lasso and 2 for ridge.
+    loss : Loss, optional
+        `convclf.losses.Squared()` for least squares. The default is a classifier's.
+    standardize : bool, default False
+        Allow for the textbook's standard deviations, which divide by n - 1.
+    y_sd : float, optional
+        For glmnet's Gaussian ridge, the weighted root mean square of y less any offset: about its
+        weighted mean if the model has an intercept, and about zero if not.
 
-    `n` is the number of rows, or the total `sample_weight`, and `q` is the penalty's power. Pass
-    `loss=convclf.losses.Squared()` for least squares; glmnet's ridge then needs `y_sd`, the
-    response's standard deviation with divisor n. `standardize=True` allows for the textbook's
-    standard deviations, which divide by n - 1.
+    Returns
+    -------
+    float or ndarray
+        The strengths in the convention `to`.
     """
     if not (loss is None or isinstance(loss, Loss)):
         raise TypeError(f"loss must be such as convclf.losses.Squared(), but it is {loss!r}.")
@@ -50,7 +68,7 @@ def convert_lambda(
             return check_number(label, given, strict=True)
 
         def rows() -> float:
-            return need("n", n, "the number of rows")
+            return need("n", n, "the number of rows, or their total weight")
 
         def power() -> float:
             return need("q", q, "the penalty's power: 1 for the lasso and 2 for ridge")
@@ -63,7 +81,11 @@ def convert_lambda(
         if name != "convclf" and q not in (None, 1, 2):
             raise ValueError(f"{name} has only the lasso and ridge, so q must be 1 or 2, not {q}.")
         if name == "glmnet" and is_squared and power() == 2:
-            return need("y_sd", y_sd, "because it rescales y, which changes a ridge"), 1.0
+            meaning = (
+                "the scale by which it divides y: the root mean square of y less any offset, about "
+                "its mean if there is an intercept"
+            )
+            return need("y_sd", y_sd, meaning), 1.0
         if name == "scikit-learn":
             return (rows() if power() == 2 else 1.0, 1.0) if is_squared else (rows(), -1.0)
         if name == "statsmodels" and not is_squared:

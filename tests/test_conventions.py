@@ -33,8 +33,9 @@ def test_scikit_learn(q):
     C = cc.convert_lambda(LAM, "scikit-learn", n=N)
     if q == 1 and sklearn.__version__.startswith("1.7"):
         pytest.skip("l1_ratio alone selects the lasso only from scikit-learn 1.8")
-    options = {"l1_ratio": 2 - q, "solver": "saga", "tol": 1e-10, "max_iter": 10**5}
-    logit = linear_model.LogisticRegression(C=C, **options).fit(X, LABELS)
+    logit = linear_model.LogisticRegression(solver="saga", tol=1e-10, max_iter=10**5)
+    strength = {"alpha": 1 / C} if "alpha" in logit.get_params() else {"C": C}
+    logit.set_params(l1_ratio=2 - q, **strength).fit(X, LABELS)
     assert logit.coef_[0] == ours(LOGISTIC, q)
     alpha = cc.convert_lambda(LAM, "scikit-learn", n=N, q=q, loss=SQUARED)
     model = linear_model.Lasso if q == 1 else linear_model.Ridge
@@ -78,6 +79,29 @@ def test_glmnet(tmp_path):
     coefs = np.array(done.stdout.split(), dtype=float).reshape(4, 4)
     for coef, (loss, q) in zip(coefs, cases, strict=True):
         assert coef == ours(loss, q, standardize=True)
+
+
+@pytest.mark.parametrize(
+    ("intercept", "has_offset", "is_weighted", "expected"),
+    [  # glmnet 5.0: alpha = 0, lambda = 2, thresh = 1e-18
+        (True, False, False, [3.3290510, -1.0539758, -0.2102306, 0.5617767]),
+        (True, False, True, [3.2857228, -1.2586278, -0.2476759, 0.5090181]),
+        (True, True, False, [1.7274135, -1.0434193, -0.3024307, 0.5668522]),
+        (True, True, True, [1.7015356, -1.2315336, -0.3609511, 0.5107344]),
+        (False, False, False, [3.3661013, -1.0711841, -0.2579241, 0.5705890]),
+        (False, False, True, [3.4982690, -1.2513696, 0.1123832, 0.5316266]),
+        (False, True, False, [1.6660764, -1.0610614, -0.4997250, 0.5629426]),
+        (False, True, True, [1.7928497, -1.2178842, -0.1404474, 0.5186950]),
+    ],
+)
+def test_the_scale_of_glmnets_gaussian_ridge(intercept, has_offset, is_weighted, expected):
+    offset, weights = 2 * X[:, 0] * has_offset, 1 + np.arange(N) % 3 * is_weighted
+    residual = NUMBERS - offset
+    residual -= intercept * np.average(residual, weights=weights)
+    y_sd = np.sqrt(np.average(residual**2, weights=weights))
+    lam = cc.convert_lambda(2, source="glmnet", q=2, loss=SQUARED, y_sd=y_sd)
+    model = cc.LeastSquares(cc.Ridge(lam), fit_intercept=intercept)
+    assert model.fit(X, NUMBERS, weights, offset).coef_ == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("standardize", [False, True])
