@@ -44,14 +44,42 @@ def is_blank(level: Any) -> bool:
     return isinstance(level, str) and not level.strip()
 
 
+def _spelling(text: str) -> str:
+    """Without case, spaces, a final full stop or what cannot be seen."""
+    key = "".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return "".join(filter(str.isprintable, key)).removesuffix(".")
+
+
+def spelt_alike(name: Any, known: Iterable[Any]) -> list[Any]:
+    """The known names that differ from `name` only by case or spaces. Underscores and dots count
+    as spaces, since readers of files put them in their place."""
+
+    def letters(each: Any) -> str:
+        return _spelling(str(each)).replace("_", "").replace(".", "")
+
+    wanted = letters(name)
+    return [each for each in dict.fromkeys(known) if letters(each) == wanted and each != name]
+
+
+def suggestion(name: Any, known: Iterable[Any]) -> str:
+    """A sentence for a name that the user mistyped, or else nothing."""
+    alike = spelt_alike(name, known)
+    return f" Did you mean {listing(alike)}?" if alike else ""
+
+
+def renaming(needed: list[Any], present: Iterable[Any]) -> str:
+    """A sentence for columns that new rows spell otherwise than the fit did, or else nothing."""
+    pairs = [f"{own!r} to {name!r}" for name in needed[:6] for own in spelt_alike(name, present)]
+    return f" Rename {', '.join(pairs)}." if pairs else ""
+
+
 def check_spellings(what: str, levels: list[Any], codes: Array, rows: Array | None = None) -> None:
     """Refuse levels that differ only by case, spaces, a final full stop or what cannot be seen."""
     first_spelling: dict[str, int] = {}
     for code, level in enumerate(levels):
         if not isinstance(level, str):
             continue
-        key = "".join(unicodedata.normalize("NFKC", level).casefold().split())
-        key = "".join(filter(str.isprintable, key)).removesuffix(".")
+        key = _spelling(level)
         other = first_spelling.setdefault(key, code)
         if other == code or not (codes == code).any():
             continue
@@ -124,7 +152,9 @@ class Columns:
         if isinstance(key, int | np.integer) and 0 <= key < self.count:
             return int(key)
         known = listing(self.labels(range(self.count)))
-        remedy = " Pass a DataFrame to use names." if self.names is None else ""
+        remedy = " Pass a DataFrame to use names."
+        if self.names is not None:
+            remedy = suggestion(key, (*self.names, *self.terms))
         raise ValueError(f"X has no column {key!r}. Its columns are {known}.{remedy}")
 
     def positions(self, key: Any) -> list[int]:

@@ -16,9 +16,10 @@ import pandas as pd
 from scipy import sparse
 
 from .arrays import Array
-from .columns import Columns, counted, listing, rows_where
+from .columns import Columns, counted, listing, rows_where, suggestion
 from .design.elsewhere import DeviceMatrix
 from .design.formulas import Formula
+from .design.frames import as_pandas
 from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed, missing_rows
@@ -107,6 +108,8 @@ class Inputs:
         refuse_elsewhere(X)
         given = {"y": y, "sample_weight": sample_weight, "offset": offset}
         given |= {"trials": trials, "cluster": cluster}
+        given = {name: as_pandas(value, name) for name, value in given.items()}
+        X = as_pandas(X)
         frame = X.to_frame() if isinstance(X, pd.Series) else X
         frame = frame if isinstance(frame, pd.DataFrame) else None
         named = [value for value in given.values() if isinstance(value, str)]
@@ -153,6 +156,7 @@ class Inputs:
 def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
     """The column that `value` names, or else `value` once its index is known to match X's."""
     if not isinstance(value, str):
+        value = as_pandas(value, name)
         if frame is not None:
             check_index(value, frame.index, name)
         return value
@@ -161,6 +165,7 @@ def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
     if value not in frame.columns:
         raise ValueError(
             f"{name}={value!r} is not a column of X. Its columns are {listing(frame.columns, 20)}."
+            + suggestion(value, frame.columns)
         )
     return frame[value]
 
@@ -169,12 +174,12 @@ def _check_predictors(frame: pd.DataFrame, y: Any) -> None:
     """Without a formula every column is a predictor, so refuse those that cannot be meant."""
     if unnamed := [name for name in frame.columns.tolist() if is_unnamed(name)]:
         raise ValueError(
-            f"X has the {counted('column', unnamed)}, as pandas or R calls saved row labels. Drop "
-            "or rename it, or read the file with index_col=0."
+            f"X has the {counted('column', unnamed)}, which is what saved row labels are "
+            "called. Drop or rename it, or read the file with pandas's index_col=0."
         )
     y = y.squeeze(axis=1) if isinstance(y, pd.DataFrame) else y
     name = y.name if isinstance(y, pd.Series) else None
-    if isinstance(name, str) and name in frame.columns and frame[name].equals(y):
+    if isinstance(name, str) and name in frame.columns and frame[name].array.equals(y.array):
         raise ValueError(
             f"X includes the response, column {name!r}, which would predict itself. Drop it from "
             f"X, or pass y={name!r}, which does that."

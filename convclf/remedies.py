@@ -49,7 +49,7 @@ def compare_penalties(
     if not isinstance(model, LikelihoodModel):
         raise TypeError(f"estimator must be a logit or probit model, but it is {estimator!r}.")
     model = configured(model, {"on_separation": "raise"})
-    sample = Sample.of(X, y, sample_weight=sample_weight, offset=offset, trials=trials)
+    sample = Sample.of(X, y, model, sample_weight=sample_weight, offset=offset, trials=trials)
     sample, groups = read_groups(model, sample, groups)
     # Bad input is reported here, with the user's row numbers, and not as five failed remedies.
     problem = model.problem(sample.X, sample.y, **sample.options)

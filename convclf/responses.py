@@ -10,6 +10,7 @@ import pandas as pd
 
 from .arrays import Array, all_of
 from .columns import check_spellings, counted, is_blank, listing, rows_where
+from .design.frames import POSITIONS, as_pandas
 
 MOST_CLASSES = 1000
 
@@ -27,6 +28,7 @@ def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any
     """`values` as an array with a value for each row of X. Categoricals keep their order."""
     if values is None:
         raise ValueError(f"This model requires {name} to be passed, but the target y is None.")
+    values = as_pandas(values, name)
     if is_column := isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
@@ -65,6 +67,8 @@ def check_index(values: Any, index: pd.Index, name: str) -> None:
     if not isinstance(values, pd.Series | pd.DataFrame) or len(values) != len(index):
         return
     if values.index is index or values.index.equals(index):
+        return
+    if POSITIONS in (index.name, values.index.name):
         return
     ours, theirs = (each.to_flat_index().to_numpy(object) for each in (index, values.index))
     if (differs := ours != theirs).any():

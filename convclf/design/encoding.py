@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Array, Matrix
-from ..columns import Columns, counted, rows_where
+from ..columns import Columns, counted, renaming, rows_where
 from .formulas import Formula
 from .products import Part, Term, dense_matrix, sparse_matrix
 from .reading import check_frame, numeric_values, read_matrix
@@ -96,11 +96,19 @@ def _too_wide(terms: tuple[Term, ...], size: str) -> ValueError:
     )
 
 
+def check_columns(frame: pd.DataFrame, names: Iterable[Any]) -> None:
+    """New rows must have these columns of the fit."""
+    if absent := [name for name in names if name not in frame.columns]:
+        raise ValueError(
+            f"X lacks the {counted('column', absent)} that the fit used."
+            + renaming(absent, frame.columns)
+        )
+
+
 def encode_frame(frame: pd.DataFrame, columns: Columns) -> Matrix:
     """New rows as the `columns` of a fit. Variables are found by name, and others are ignored."""
     if tuple(frame.columns.tolist()) != (names := tuple(columns.variables)):
-        if absent := [name for name in names if name not in frame.columns]:
-            raise ValueError(f"X lacks the {counted('column', absent)} that the fit used.")
+        check_columns(frame, names)
         frame = frame.loc[:, list(names)]
     if columns.encoding is None:
         return read_matrix(frame)[0]

@@ -11,6 +11,7 @@ from ..arrays import Array, Matrix
 from ..columns import Columns, counted
 from ..namespaces import is_dask, is_host_memory, is_on_device
 from .elsewhere import DeviceMatrix
+from .frames import as_pandas
 from .remote import refuse_on_dask
 from .variables import as_numbers, is_number_type
 
@@ -22,6 +23,7 @@ def read_matrix(X: Any) -> tuple[Matrix, Columns]:
         if isinstance(X, DeviceMatrix):
             return X, Columns(X.shape[1])
         refuse_elsewhere(X)
+        X = as_pandas(X)
     if isinstance(X, pd.Series):
         X = X.to_frame()
     if isinstance(X, pd.DataFrame):

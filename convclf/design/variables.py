@@ -58,9 +58,10 @@ def content_of(column: pd.Series) -> str:
 
 
 def is_unnamed(name: Any) -> bool:
-    """Whether pandas or R made this name up, for row labels or a column with no header."""
+    """Whether a reader made this name up, for row labels or a column with no header."""
     return isinstance(name, str) and (
-        name.startswith("Unnamed: ") or name in ("rownames", "row.names")
+        name.startswith(("Unnamed: ", "__index_level_", "_duplicated_"))
+        or name in ("", "rownames", "row.names")
     )
 
 

@@ -14,6 +14,7 @@ from dask.callbacks import Callback
 from dask.task_spec import TaskRef
 
 from ..columns import listing
+from ..design.frames import as_pandas
 from ..design.stacking import stack, take
 from ..namespaces import is_dask
 from ..progress_bars import progress_bar
@@ -35,6 +36,7 @@ def partitions(X: Any, given: dict[Any, Any]) -> tuple[list[Any], dict[Any, Any]
     """For each partition a delayed (X, its share of `given`), and those that have no rows."""
     if isinstance(X, da.Array) and X.ndim != 2:
         raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape it.")
+    given = {name: as_pandas(value, name) for name, value in given.items()}
     by_row = {name: value for name, value in given.items() if _is_by_row(value)}
     frames = {name: value for name, value in by_row.items() if _seem_cut_alike(X, value)}
     # Dask would merge partitions of some of them and not of others, and then drop the rest.

@@ -11,6 +11,7 @@ from ..arrays import Array, Matrix
 from ..columns import Columns, counted, rows_where
 from ..design import check_finite, read_matrix
 from ..design.encoding import encode_frame
+from ..design.frames import as_pandas
 from ..inputs import per_row
 from ..namespaces import is_dask, to_host
 from ..responses import as_rows, read_weights
@@ -42,7 +43,7 @@ class Estimator(BaseEstimator):
     def _read_unchecked(self, X: Any) -> Matrix:
         if not hasattr(self, "n_features_in_"):
             raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
-        fitted = self._columns
+        fitted, X = self._columns, as_pandas(X)
         if fitted.names is not None and isinstance(X, pd.DataFrame | pd.Series):
             return encode_frame(pd.DataFrame(X) if X.ndim == 1 else X, fitted)
         if fitted.encoding is not None:
@@ -102,6 +103,9 @@ def _score(model: Any, X: Any, y: Any, sample_weight: Any, metric: Any) -> float
         from ..elsewhere.dask_predictions import score_rows
 
         return score_rows(model, X, y, sample_weight)
-    frame = X if isinstance(X, pd.DataFrame) else None
+    rows = as_pandas(X)
+    frame = rows if isinstance(rows, pd.DataFrame) else None
     y, weights = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
-    return float(metric(to_host(y), to_host(model.predict(X)), sample_weight=to_host(weights)))
+    # What a NeymanPearson wraps may be another library's, and need X as it was given.
+    predicted = model.predict(rows if isinstance(model, Estimator) else X)
+    return float(metric(to_host(y), to_host(predicted), sample_weight=to_host(weights)))

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from ..arrays import Array, Matrix
-from ..columns import counted
+from ..columns import counted, renaming
 from ..design import Block, Design, check_finite
 from ..design.elsewhere import DeviceMatrix
+from ..design.frames import as_frame, as_pandas
 from ..elsewhere import gather
 from ..inputs import Inputs, offset_from, per_row
 from ..losses import Loss
@@ -122,7 +122,7 @@ class LinearModel(Estimator):
         """That of new rows: as given, or else from the columns that the fit took it from."""
         if offset is None and not vars(self).get("_had_offset"):
             return None
-        frame = X if isinstance(X, pd.DataFrame) else None
+        frame = as_frame(X)
         if offset is None:
             sources = vars(self).get("_offsets", ())
             names = [name for source in sources for name in source.variables]
@@ -131,6 +131,7 @@ class LinearModel(Estimator):
                 raise ValueError(
                     f"This model was fitted with an offset, so pass offset={columns} for these "
                     "rows too; use zeros to leave it out."
+                    + renaming(names, () if frame is None else frame.columns)
                 )
             offset = offset_from(sources, frame)
         offset = in_class_order(per_row(offset, frame, "offset"), vars(self).get("classes_"))
@@ -149,6 +150,7 @@ class LinearModel(Estimator):
         self, X: Any, offset: Any = None, finish: Callable[[Array], Array] = np.asarray
     ) -> Array:
         """`finish` is applied to each block of scores, while that is still in cache."""
+        X = as_pandas(X)
         values = self._read_unchecked(X)
         offset = self._offset(X, offset, values.shape[0])
         return self._by_blocks(values, self._block_scores, offset, finish)

@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy import sparse, special
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import _safe_indexing, check_random_state, get_tags
@@ -21,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
+from ..design.frames import as_frame, as_pandas, without_columns
 from ..design.reading import refuse_elsewhere
 from ..inputs import Inputs, per_row
 from ..losses import Loss
@@ -140,9 +140,12 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     def _gather(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
         """X without the columns that y and the weights name, and those two as values."""
         refuse_elsewhere(X)
-        if not hasattr(X, "iloc"):
+        rows = as_pandas(X)
+        if not hasattr(rows, "iloc"):
             X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
-        frame = X if isinstance(X, pd.DataFrame) else None
+        elif isinstance(self.estimator, Estimator):  # any other gets X in the user's own library
+            X = rows
+        frame = as_frame(rows)
         named = {name for name in (y, sample_weight) if isinstance(name, str)}
         formula, missing = (getattr(self.estimator, name, None) for name in ("formula", "missing"))
         if formula is None and missing != "drop":
@@ -157,7 +160,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             y, sample_weight = inputs.y, inputs.weights
             if inputs.formula is not None and inputs.formula.response is not None:
                 named -= set(inputs.formula.response.variables)
-        X = X.drop(columns=list(named)) if named else X
+        X = without_columns(X, list(named)) if named else X
         return X, as_rows(y, X.shape[0], "y"), sample_weight
 
     def _null_position(self, classes: Array) -> int:

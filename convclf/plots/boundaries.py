@@ -16,6 +16,7 @@ from scipy import ndimage, sparse, spatial
 
 from ..arrays import Array
 from ..design import check_finite, read_matrix
+from ..design.frames import as_pandas
 from ..parameters import check_number
 from .canvas import axes, class_codes, jitter, legend, literal, palette, scatter_classes, unwrap
 
@@ -27,6 +28,7 @@ class _Plane:
     """X's two columns as coordinates. A factor's levels lie at 0, 1, 2 and so on."""
 
     def __init__(self, X: Any) -> None:
+        X = as_pandas(X)
         if len(shape := np.shape(X)) != 2 or shape[1] != 2:
             raise ValueError(
                 f"A decision boundary needs X with two columns, but its shape is {shape}. Fit the "

@@ -13,6 +13,7 @@ from matplotlib.ticker import FixedLocator
 
 from ..arrays import Array
 from ..columns import counted
+from ..design.frames import as_pandas
 from ..losses import Loss
 from ..observations import Observations
 from ..solvers.separation import Separation
@@ -84,7 +85,7 @@ def _magnify(ax: Axes, gap: float, reach: float) -> None:
 def _scores(separation: Separation, X: Any, y: Any) -> tuple[Array, Array, Array]:
     """A column for each intercept, the rows' class codes, and the classes."""
     direction = separation.direction.reshape(len(separation.direction), -1)
-    used = list(separation.columns)
+    X, used = as_pandas(X), list(separation.columns)
     if isinstance(X, pd.DataFrame) and used and set(used) <= set(X.columns):
         X = X[used]
     data = Observations.read(X, y, Loss(), all_levels=True)

@@ -92,7 +92,9 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
             raise ValueError(f"rule must be 'min' or '1se', but it is {self.rule!r}.")
         model, scoring = self.estimator, find_scoring(self.scoring, self.estimator)
         by_row = {"sample_weight": sample_weight, "offset": offset, "trials": trials}
-        sample, groups = read_groups(model, Sample.of(X, y, **by_row, cluster=cluster), groups)
+        sample, groups = read_groups(
+            model, Sample.of(X, y, model, **by_row, cluster=cluster), groups
+        )
         with quiet_fits():
             outcomes = _read_outcomes(model, self.grid, sample)
             candidates = read_grid(model, self.grid, sample, outcomes)

@@ -15,6 +15,7 @@ from sklearn.utils import check_random_state
 
 from ..arrays import Array
 from ..columns import counted, rows_where
+from ..design.frames import as_frame, without_columns
 from ..inputs import per_row
 from ..responses import as_rows
 from .samples import Outcomes, Sample, reading_option
@@ -47,17 +48,18 @@ class Partition(Sequence[Split]):
 def read_groups(model: Any, sample: Sample, groups: Any) -> tuple[Sample, Array | None]:
     """A number for each row's group, which is its cluster by default. A column that `groups`
     names leaves X, unless a formula uses it."""
-    frame = sample.X if isinstance(sample.X, pd.DataFrame) else None
     given = sample.options.get("cluster") if groups is None else groups
     if given is None:
         return sample, None
-    codes = pd.factorize(as_rows(per_row(given, frame, "groups"), sample.n_rows, "groups"))[0]
+    given = per_row(given, as_frame(sample.X), "groups")
+    codes = pd.factorize(as_rows(given, sample.n_rows, "groups"))[0]
     if groups is not None and codes.min() < 0:
         raise ValueError(f"groups is missing in {rows_where(codes < 0)}. Drop or mend those rows.")
     formula = reading_option(model, "formula") or ""
     if isinstance(groups, str) and not re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula):
         names = [value for value in sample.options.values() if isinstance(value, str)]
-        sample = sample if groups in names else replace(sample, X=sample.X.drop(columns=groups))
+        if groups not in names:
+            sample = replace(sample, X=without_columns(sample.X, [groups]))
     return sample, codes
 
 

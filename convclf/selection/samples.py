@@ -17,6 +17,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import Array
 from ..columns import Columns
+from ..design.frames import as_frame, as_pandas
 from ..design.reading import refuse_elsewhere
 from ..estimators.base import Estimator
 from ..inputs import BY_ROW, Inputs
@@ -42,15 +43,18 @@ class Sample:
     options: dict[str, Any]
 
     @classmethod
-    def of(cls, X: Any, y: Any, **options: Any) -> Self:
+    def of(cls, X: Any, y: Any, model: Any = None, **options: Any) -> Self:
+        """Unless `model` is one of our estimators, a frame stays in the user's own library."""
         refuse_elsewhere(X)
 
-        def sliceable(values: Any) -> Any:
+        def sliceable(values: Any, name: str) -> Any:
+            values = as_pandas(values, name)
             return values if values is None or np.isscalar(values) else indexable(values)[0]
 
         given = {name: value for name, value in options.items() if value is not None}
-        given |= {name: sliceable(given[name]) for name in BY_ROW if name in given}
-        return cls(sliceable(X), sliceable(y), given)
+        given |= {name: sliceable(given[name], name) for name in BY_ROW if name in given}
+        is_kept = not isinstance(model, Estimator) and as_frame(X) is not None
+        return cls(X if is_kept else sliceable(X, "X"), sliceable(y, "y"), given)
 
     @property
     def n_rows(self) -> int:
@@ -112,7 +116,7 @@ class Outcomes:
                     "place of values. Pass the column itself."
                 )
             # Only a pipeline's own steps can read its X, which may be text.
-            X = X if isinstance(X, pd.DataFrame) else np.empty((sample.n_rows, 1))
+            X = np.empty((sample.n_rows, 1)) if (frame := as_frame(X)) is None else frame
         formula, missing = reading_option(model, "formula"), reading_option(model, "missing")
         inputs = Inputs.gather(X, sample.y, **options, formula=formula, missing=missing or "raise")
         rows = np.arange(sample.n_rows) if inputs.rows is None else inputs.rows
@@ -157,9 +161,10 @@ class Fold:
         X, columns = self.X, getattr(fitted, "_columns", None)
         if not isinstance(columns, Columns) or columns.encoding is None:
             return X
+        X, training = as_pandas(X), as_pandas(self.training.X)
         for name, levels in columns.variables.items():
             if levels is not None and (unseen := ~X[name].isin(levels) & X[name].notna()).any():
-                sizes = pd.Series(self.weights).groupby(self.training.X[name].to_numpy()).sum()
+                sizes = pd.Series(self.weights).groupby(training[name].to_numpy()).sum()
                 X = X.copy()
                 X[name] = X[name].mask(unseen, sizes.idxmax())
                 self.recoded.add(name)

@@ -20,6 +20,8 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Array
 from ..columns import listing
 from ..constraints import Bounds
+from ..design.encoding import check_columns
+from ..design.frames import as_frame, with_columns
 from ..errors import SeparationError
 from ..estimators.base import Estimator
 from ..estimators.least_squares import LeastSquares, LinearProbability
@@ -245,15 +247,17 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _narrowed(self, X: Any) -> Any:
         """What `estimator_` reads. It finds its own columns in a frame, which needs no others."""
         check_is_fitted(self)
-        if isinstance(X, pd.DataFrame) and self._columns.names is not None:
-            return X
+        if (frame := as_frame(X)) is not None and self._columns.names is not None:
+            return frame
         return self._read(X)[:, self._positions]
 
     def transform(self, X: Any) -> Any:
         """The chosen columns of X; with a formula, the columns that the chosen terms use."""
         narrowed = self._narrowed(X)
         if isinstance(narrowed, pd.DataFrame):
-            return narrowed[list(self.estimator_._columns.variables) if self.size_ else []]
+            names = list(self.estimator_._columns.variables) if self.size_ else []
+            check_columns(narrowed, names)
+            return with_columns(X, names)
         return narrowed if self.size_ else narrowed[:, :0]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
