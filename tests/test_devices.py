@@ -222,3 +222,14 @@ def test_unusual_tensors():
     for message, tensor in {"Complex": half.float() * 1j, "sparse": half.to_sparse()}.items():
         with pytest.raises(ValueError, match=message):
             cc.Logit().fit(tensor, y)
+
+
+@pytest.mark.parametrize("narrows", [False, True])
+def test_a_device_without_float64_is_refused(monkeypatch, narrows):
+    xp, (X, y) = pytest.importorskip("array_api_strict"), raw_units()
+    singles = xp.asarray(X, dtype=xp.float32, device=xp.Device("no_float64"))
+    if narrows:  # as JAX does by default
+        monkeypatch.setattr(xp, "astype", lambda values, dtype, **_: values)
+    for call in lambda: cc.Logit().fit(singles, y), lambda: cc.LDA().fit(X, y).predict(singles):
+        with pytest.raises(ValueError, match="cannot hold float64"):
+            call()

@@ -15,6 +15,7 @@ from dask.task_spec import TaskRef
 
 from ..columns import listing
 from ..design.frames import as_pandas
+from ..design.row_order import refuse_pairing, shuffles
 from ..design.stacking import stack, take
 from ..namespaces import is_dask
 from ..progress_bars import progress_bar
@@ -38,12 +39,18 @@ def partitions(X: Any, given: dict[Any, Any]) -> tuple[list[Any], dict[Any, Any]
         raise ValueError(f"X must have rows and columns, but its shape is {X.shape}. Reshape it.")
     given = {name: as_pandas(value, name) for name, value in given.items()}
     by_row = {name: value for name, value in given.items() if _is_by_row(value)}
+    reorderings = shuffles(X) if by_row else frozenset()
+    for name, value in by_row.items():
+        if shuffles(value) != reorderings:
+            refuse_pairing(name)
+    # Dask's optimiser would give each collection a shuffle of its own, of only its own columns.
+    optimize = not reorderings
     frames = {name: value for name, value in by_row.items() if _seem_cut_alike(X, value)}
     # Dask would merge partitions of some of them and not of others, and then drop the rest.
     with dask.config.set({"optimization.tune.active": False}):
-        packed = _blocks(X, list(frames.values()))
+        packed = _blocks(X, list(frames.values()), optimize)
         others = {name: value for name, value in by_row.items() if name not in frames}
-        cut = [_cut_like(X, packed, value, name) for name, value in others.items()]
+        cut = [_cut_like(X, packed, value, name, optimize) for name, value in others.items()]
     columns = X.columns if _is_frame(X) and X.ndim == 2 else None
     assemble = dask.delayed(partial(_assemble, columns, [*frames, *others]))
     parts = [assemble(*pieces) for pieces in zip(packed, *cut, strict=True)]
@@ -91,31 +98,31 @@ def _is_frame(value: Any) -> bool:
     return is_dask(value) and hasattr(value, "divisions")
 
 
-def _row_blocks(array: Any) -> list[Any]:
+def _row_blocks(array: Any, optimize: bool) -> list[Any]:
     whole_rows = array.rechunk(dict.fromkeys(range(1, array.ndim), -1))
-    return list(whole_rows.to_delayed().ravel())
+    return list(whole_rows.to_delayed(optimize).ravel())
 
 
-def _blocks(X: Any, frames: list[Any]) -> list[Any]:
+def _blocks(X: Any, frames: list[Any], optimize: bool) -> list[Any]:
     """Frames go through one expression, so that a file is read once, and only for their columns."""
     if not _is_frame(X):
-        return [dask.delayed(_pack)(block) for block in _row_blocks(X)]
+        return [dask.delayed(_pack)(block) for block in _row_blocks(X, optimize)]
     options = dict.fromkeys(["enforce_metadata", "align_dataframes", "transform_divisions"], False)
     packed = X.map_partitions(_pack, *frames, meta=pd.Series(dtype=object), **options)
-    return list(packed.to_delayed())
+    return list(packed.to_delayed(optimize))
 
 
-def _cut_like(X: Any, packed: list[Any], value: Any, name: str) -> list[Any]:
+def _cut_like(X: Any, packed: list[Any], value: Any, name: str, optimize: bool) -> list[Any]:
     """`value` in the partitions of X, paired by position."""
     lengths = X.chunks[0] if isinstance(X, da.Array) else (np.nan,)
     if np.isnan(lengths).any():
         lengths = dask.compute(*(dask.delayed(lambda own: own[0].shape[0])(p) for p in packed))
     if _is_frame(value):
-        pieces = value.to_delayed()
+        pieces = value.to_delayed(optimize)
         sizes = dask.compute(*map(dask.delayed(len), pieces))
     elif is_dask(value):
         value = value[:].compute_chunk_sizes() if np.isnan(value.shape[0]) else value
-        pieces, sizes = _row_blocks(value), value.chunks[0]
+        pieces, sizes = _row_blocks(value, optimize), value.chunks[0]
     else:
         value = value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
         pieces, sizes = None, (len(value),)

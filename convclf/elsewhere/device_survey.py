@@ -30,7 +30,21 @@ def device_matrix(X: Any) -> DeviceMatrix:
         raise ValueError("Complex data not supported. Split X into real and imaginary columns.")
     if "sparse" in str(getattr(X, "layout", "")):
         raise ValueError("X is a sparse tensor. Pass a SciPy sparse matrix, or X.to_dense().")
-    return DeviceMatrix(_detached(X))
+    if not _holds_doubles(X := _detached(X)):
+        raise ValueError(
+            f"The device {X.device} cannot hold float64, without which neither a certificate nor "
+            "a score would be accurate. Copy X to a NumPy array, or to a device that has float64; "
+            "with JAX, set jax_enable_x64."
+        )
+    return DeviceMatrix(X)
+
+
+def _holds_doubles(X: Any) -> bool:
+    """By trying, since JAX narrows the type where Apple's GPUs refuse it."""
+    try:
+        return bool(_doubles(X[:1, :1]).dtype == namespace(X).float64)
+    except (AttributeError, RuntimeError, TypeError, ValueError):  # each library has its own way
+        return False
 
 
 def _detached(values: Any) -> Any:
