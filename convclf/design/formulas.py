@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, Self
 
-from ..columns import listing
-from .sources import ALIAS, Source, show_names
+from ..columns import listing, spelt_alike, suggestion
+from .sources import ALIAS, Source, is_known_to_code, show_names
 from .variables import is_unnamed
 
 _TEXT = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
@@ -20,6 +20,7 @@ _NAME = re.compile(
     rf"`(?P<ticked>[^`]*)`|\bQ\(\s*(?P<quoted>{_TEXT})\s*\)|{_TEXT}|\^"
     r"|(?<![\w.])(?P<bare>[^\W\d][\w.]*)(?P<use>\s*(?:\(|=(?!=)))?"
 )
+_OPENING = re.compile(rf"{_TEXT}|(?P<code>\w\s*\(|\{{)|(?P<group>\()")
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Formula:
         if not isinstance(text, str):
             raise TypeError(f"formula must be text such as 'y ~ a + b', but it is {text!r}.")
         aliases = {f"_column{position}_": name for position, name in enumerate(names)}
-        hidden = _hide_names(text, aliases)
+        hidden = _wrap_comparisons(_hide_names(text, aliases))
         offset_code = _offset_code(hidden)
         unused = [
             alias
@@ -60,7 +61,9 @@ class Formula:
             )
         except (formulaic.errors.FormulaicError, SyntaxError) as error:
             reason = show_names(str(error).splitlines()[0], aliases)
-            raise ValueError(f"The formula {text!r} cannot be read: {reason}") from None
+            raise ValueError(
+                f"The formula {text!r} cannot be read: {reason}{_syntax_remedy(text, names)}"
+            ) from None
         sources: dict[str, Source] = {}
 
         def source(factor: Any) -> Source:
@@ -79,21 +82,58 @@ class Formula:
         response = source(left_side[0].factors[0]) if len(left_side) else None
         _check_terms(terms, response, hidden, aliases)
         offsets = tuple(term[0] for term in terms if _is_offset(term[0]))
-        if not (kept := tuple(term for term in terms if not _is_offset(term[0]))):
-            raise ValueError(
-                f"The formula {text!r} has no predictors. Name at least one; the summary of any "
-                "fit measures it against the model with none."
-            )
+        kept = tuple(term for term in terms if not _is_offset(term[0]))
         return cls(kept, len(terms) < len(right_side), response, offsets)
 
 
+def _up_to_closing(text: str) -> str:
+    """The text before the bracket that closes one already open. Quoted brackets do not count."""
+    bare = re.sub(_TEXT, lambda match: " " * len(match[0]), text)
+    depths = accumulate((character in "({") - (character in ")}") for character in bare)
+    return text[: next((k for k, depth in enumerate(depths) if depth < 0), None)]
+
+
 def _offset_code(text: str) -> str:
-    """What lies inside each offset(), whose own brackets may hold others."""
-    pieces = []
-    for inside in re.split(r"\boffset\(", text)[1:]:
-        depths = accumulate((character == "(") - (character == ")") for character in inside)
-        pieces.append(inside[: next((k for k, depth in enumerate(depths) if depth < 0), None)])
-    return " ".join(pieces)
+    """What lies inside each offset()."""
+    return " ".join(map(_up_to_closing, re.split(r"\boffset\(", text)[1:]))
+
+
+def _is_comparison(code: str) -> bool:
+    """Whether it is one, or several joined by & or |."""
+    try:
+        node = ast.parse(code.strip(), mode="eval").body
+    except SyntaxError:
+        return False
+    while isinstance(node, ast.BinOp) and isinstance(node.op, ast.BitAnd | ast.BitOr):
+        node = node.right if isinstance(node.right, ast.Compare) else node.left
+    return isinstance(node, ast.Compare)
+
+
+def _wrap_comparisons(text: str) -> str:
+    """As in R, a comparison needs no I() in brackets of its own, or as the response."""
+    left, tilde, right = text.partition("~")
+    if tilde and _is_comparison(left):
+        text = f"I({left.strip()}) ~{right}"
+    wrapped, start = "", 0
+    while match := _OPENING.search(text, start):
+        wrapped, end = wrapped + text[start : match.start()], match.end()
+        if match["code"] or match["group"]:
+            inside = _up_to_closing(text[end:])
+            is_comparison = bool(match["group"]) and _is_comparison(inside)
+            wrapped += "I" * is_comparison
+            end += len(inside) if is_comparison or match["code"] else 0
+        wrapped, start = wrapped + text[match.start() : end], end
+    return wrapped + text[start:]
+
+
+def _syntax_remedy(text: str, names: Sequence[Any]) -> str:
+    unquoted = re.sub(rf"`[^`]*`|{_TEXT}", "", text).casefold()
+    for name in map(str, names):
+        if " " in name.strip() and name.strip().casefold() in unquoted:
+            return f" Put backticks round a name that has spaces, as in `{name}`."
+    if re.search(r"[=!]=|[<>&]", unquoted):
+        return " Put a whole comparison in brackets, as in (k == 1) or ((k == 1) & (x > 0))."
+    return ""
 
 
 def _is_offset(source: Source) -> bool:
@@ -121,8 +161,9 @@ def _check_terms(
 
 def _no_such_column(name: str, aliases: dict[str, Any]) -> ValueError:
     return ValueError(
-        f"The formula names {name!r}, but the columns of X are {listing(aliases.values(), 20)}. "
-        "Put backticks round a name that has spaces or symbols."
+        f"The formula names {name!r}, but the columns of X are {listing(aliases.values(), 20)}."
+        f"{suggestion(name, aliases.values())} Put backticks round a name that has spaces or "
+        "symbols."
     )
 
 
@@ -152,5 +193,9 @@ def _source(factor: Any, aliases: dict[str, Any]) -> Source:
     # formulaic takes when.dt.year for one name, but here it starts with a column.
     if factor.eval_method.value != "python" and not ALIAS.match(factor.expr):
         raise _no_such_column(factor.expr, aliases)
+    for match in _NAME.finditer(factor.expr):
+        name = match["bare"] if match["use"] is None else None
+        if name and not is_known_to_code(name) and spelt_alike(name, aliases.values()):
+            raise _no_such_column(name, aliases)
     used = {match[0]: aliases[match[0]] for match in ALIAS.finditer(factor.expr)}
     return Source(show_names(factor.expr, used), factor.expr, used)

@@ -7,12 +7,15 @@ formulaic supplies the transforms, and the state in which they remember the trai
 import ast
 import re
 from dataclasses import dataclass, field
+from functools import cache
+from keyword import iskeyword
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ..arrays import Array
+from .splines import b_spline, natural_spline
 from .variables import as_numbers, recode
 
 ALIAS = re.compile(r"\b_column\d+_\b")
@@ -44,6 +47,28 @@ def _declare(values: Any, contrasts: Any = None, *, levels: Any = None) -> Decla
     return Declared(column, contrasts)
 
 
+@cache
+def _transforms() -> dict[str, Any]:
+    """What code can call."""
+    from formulaic.transforms import TRANSFORMS, stateful_transform
+
+    names = TRANSFORMS | {
+        "C": _declare,
+        "bs": stateful_transform(b_spline),
+        "cbind": lambda *columns: np.column_stack(columns),
+        "exp10": lambda x: 10.0**x,  # formulaic's is x ** 10
+        "ns": stateful_transform(natural_spline),
+        "offset": TRANSFORMS["I"],
+        "sqrt": np.sqrt,
+    }
+    del names["hashed"]  # its codes would pass for numbers
+    return names
+
+
+def is_known_to_code(name: str) -> bool:
+    return name in _transforms() or name in ("bool", "float", "int", "str") or iskeyword(name)
+
+
 @dataclass(eq=False)
 class Source:
     """A column called `label`, or else `code` in which `aliases` stand for columns."""
@@ -71,12 +96,9 @@ class Source:
     def evaluate(self, frame: pd.DataFrame) -> pd.Series | pd.DataFrame | Declared:
         if self.code is None:
             return frame[self.label]
-        from formulaic.transforms import TRANSFORMS
         from formulaic.utils.stateful_transforms import stateful_eval
 
-        names = TRANSFORMS | {"C": _declare, "sqrt": np.sqrt, "offset": TRANSFORMS["I"]}
-        del names["hashed"]  # its codes would pass for numbers
-        names["cbind"] = lambda *columns: np.column_stack(columns)
+        names = _transforms().copy()
         for alias, name in self.aliases.items():
             column = frame[name].reset_index(drop=True)
             # Whole numbers overflow silently in powers and products.
@@ -138,7 +160,7 @@ class Source:
             if not same:
                 raise ValueError(
                     f"The formula's {self.label} depends on other rows, so new rows could not be "
-                    "encoded in the same way. Use center(), scale(), poly() or bs(), which "
+                    "encoded in the same way. Use center(), scale(), poly(), bs() or ns(), which "
                     "remember the training rows, or add it to X as a column."
                 )
 
