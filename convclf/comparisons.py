@@ -74,6 +74,6 @@ def compare_solvers(
                 row["above_best"] = (solution.objective - best.objective) / (
                     abs(best.objective) or 1
                 )
-                row["distance"] = np.abs(solution.coef - best.coef).max()
+                row["distance"] = np.abs(solution.coef - best.coef).max(initial=0.0)
     columns = "solver status objective above_best distance certificate iterations seconds reason"
     return pd.DataFrame(rows, columns=columns.split()).astype({"iterations": "Int64"})

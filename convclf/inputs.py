@@ -9,21 +9,19 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Real
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from .arrays import Array
 from .columns import Columns, counted, listing, rows_where, suggestion
-from .design.elsewhere import DeviceMatrix
 from .design.formulas import Formula
 from .design.frames import as_pandas
+from .design.gaps import drop_missing, incomplete_rows, leave_out_empty
 from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
-from .design.variables import as_numbers, is_unnamed, missing_rows
-from .errors import DroppedRowsWarning, warn_of_left_out
+from .design.variables import as_numbers, is_unnamed
 from .responses import (
     as_rows,
     check_index,
@@ -62,7 +60,9 @@ class Counting:
             used = frame.columns.isin([*variables, *self.others])
             X = frame.loc[:, used] if used.any() else frame
         if self.drops:
-            _drop_missing(X, given)
+            drop_missing(X, given)
+        else:
+            leave_out_empty(X if frame is None else frame, given)
         return read_weights(given["sample_weight"], X.shape[0])
 
 
@@ -82,6 +82,7 @@ class Inputs:
     columns: Columns | None = None
     counting: Counting = field(default_factory=Counting)
     whole: Any = None  # the rows elsewhere, if these are only a sample of them
+    labels: dict[int, Any] | None = None  # of the formula's response, if y holds their codes
 
     @classmethod
     def gather(
@@ -117,7 +118,7 @@ class Inputs:
             given = {name: per_row(value, frame, name) for name, value in given.items()}
         offsets = (Source(offset),) if isinstance(offset, str) else ()
         counts = [Source(name) for name in (sample_weight, trials) if isinstance(name, str)]
-        columns = None
+        columns = labels = None
         if frame is None:
             if formula is not None:
                 raise TypeError("A formula refers to columns by name, so X must be a DataFrame.")
@@ -130,7 +131,8 @@ class Inputs:
             check_frame(frame)
             formula = Formula.parse(formula, frame.columns, named)
             X = frame[formula.variables]
-            offsets += _apply_formula(formula, frame, given)
+            labels = _apply_formula(formula, frame, given, is_part)
+            offsets += formula.offsets
             for source in filter(None, [formula.response, *formula.offsets]):
                 named += source.variables
             if formula.response is not None and trials is None and given["trials"] is not None:
@@ -141,12 +143,16 @@ class Inputs:
             given["trials"] = np.full(X.shape[0], given["trials"])
         if isinstance(offset := given["offset"], pd.DataFrame):
             given["offset"] = in_class_order(offset, classes_named(offset.columns, given["y"]))
-        n_dropped = _drop_missing(X, given, is_part) if missing == "drop" else 0
+        n_dropped = 0
+        if missing == "drop":
+            n_dropped = drop_missing(X, given, is_part)
+        else:
+            leave_out_empty(X if frame is None else frame, given, is_part)
         rows = None if given["trials"] is None else _split_counts(given, X.shape[0], is_part)
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
         counting = Counting(tuple(counts), tuple(named), missing == "drop")
         origin = frame, formula, offsets, columns, counting
-        return cls(X, y, weights, offset, rows, n_dropped, *origin)
+        return cls(X, y, weights, offset, rows, n_dropped, *origin, labels=labels)
 
     def for_loss(self, loss: Any) -> "Inputs":
         """A loss that cannot run on a device needs every row's vectors on the host."""
@@ -191,7 +197,7 @@ def _evaluate(source: Source, frame: pd.DataFrame) -> Any:
     values = source.evaluate(frame)
     values = values.column if isinstance(values, Declared) else values
     if source.code is not None and source.variables:
-        absent = _incomplete(frame[list(source.variables)])
+        absent = incomplete_rows(frame[list(source.variables)])
         values = values.mask(pd.Series(absent, values.index), axis=0) if absent.any() else values
     return values
 
@@ -200,8 +206,14 @@ def offset_from(sources: tuple[Source, ...], frame: pd.DataFrame) -> Array:
     return reduce(np.add, (as_numbers(_evaluate(source, frame), None) for source in sources))
 
 
-def _apply_formula(formula: Formula, frame: pd.DataFrame, given: dict[str, Any]) -> Any:
-    """Put the formula's response, counts and offsets in `given`; return the offsets' sources."""
+def _apply_formula(
+    formula: Formula, frame: pd.DataFrame, given: dict[str, Any], is_part: bool
+) -> dict[int, Any] | None:
+    """Put the formula's response, counts and offsets in `given`, and return `Inputs.labels`.
+
+    scikit-learn's tools pass y beside a frame that has it too. Some, as `cross_val_predict` does,
+    first replace each label by its rank, and expect a model of those codes.
+    """
     if formula.offsets:
         if given["offset"] is not None:
             raise ValueError("The formula has an offset(), and offset= is given too. Choose one.")
@@ -209,8 +221,8 @@ def _apply_formula(formula: Formula, frame: pd.DataFrame, given: dict[str, Any])
             source.learn(frame, np.ones(len(frame)))
         given["offset"] = offset_from(formula.offsets, frame)
     if (response := formula.response) is None:
-        return formula.offsets
-    values = _evaluate(response, frame)
+        return None
+    values, labels = _evaluate(response, frame), None
     if isinstance(values, pd.DataFrame):
         if values.shape[1] != 2 or given["trials"] is not None:
             raise ValueError(
@@ -218,74 +230,45 @@ def _apply_formula(formula: Formula, frame: pd.DataFrame, given: dict[str, Any])
             )
         counts = values.to_numpy(float, na_value=np.nan)
         values, given["trials"] = counts[:, 0], counts.sum(axis=1)
-    # Tools such as cross_val_score pass y beside a frame that has it too.
-    elif given["y"] is not None and not _same(as_rows(given["y"], len(frame), "y"), values):
-        raise ValueError(
-            f"y differs from the formula's response, {response.label}. Pass the frame alone, or "
-            "leave the formula's left side empty."
-        )
+    elif given["y"] is not None and not _same(y := as_rows(given["y"], len(frame), "y"), values):
+        if is_part or (labels := _labels_of_codes(y, values)) is None:
+            refuse_other_response()
+        values = _as_codes(values, labels)
     given["y"] = values
-    return formula.offsets
+    return labels
+
+
+def refuse_other_response() -> NoReturn:
+    raise ValueError(
+        "y differs from the formula's response. Pass the frame alone, or leave the formula's left "
+        "side empty."
+    )
+
+
+def _labels_of_codes(y: Any, response: pd.Series) -> dict[int, Any] | None:
+    """The label of each code, if y is whole numbers that rise with the sorted labels."""
+    if y.dtype.kind not in "iu":
+        return None
+    known = ~incomplete_rows(response)
+    codes, labels = y[known], np.asarray(response)[known]
+    distinct, first, places = np.unique(codes, return_index=True, return_inverse=True)
+    own = pd.Index(labels[first])
+    is_coding = own.is_unique and own.is_monotonic_increasing and _same(own[places], labels)
+    return dict(zip(distinct.tolist(), own.tolist(), strict=True)) if is_coding else None
+
+
+def _as_codes(response: pd.Series, labels: dict[int, Any]) -> pd.Series:
+    """As a Categorical, which has room for missing labels, and for the response's own order."""
+    factor = pd.Categorical(response)
+    code_of = {label: code for code, label in labels.items()}
+    used = [label for label in factor.categories if label in code_of]
+    return pd.Series(factor.set_categories(used).rename_categories(code_of))
 
 
 def _same(first: Any, second: Any) -> bool:
     first, second = np.asarray(first), np.asarray(second)
     known = ~pd.isna(first)
     return bool((known == ~pd.isna(second)).all() and (first[known] == second[known]).all())
-
-
-def _incomplete(values: Any) -> Array:
-    """A mask of the rows that have a missing value."""
-    if isinstance(values, DeviceMatrix):
-        return values.incomplete_rows()
-    if sparse.issparse(values):
-        mask = np.zeros(values.shape[0], dtype=bool)
-        mask[np.searchsorted(values.indptr, np.flatnonzero(np.isnan(values.data)), "right") - 1] = 1
-        return mask
-    if isinstance(values, np.ndarray) and values.dtype.kind in "fiub":
-        return np.asarray(np.isnan(values).reshape(len(values), -1).any(axis=1))
-    return reduce(np.logical_or, (missing_rows(c) for _, c in pd.DataFrame(values).items()))
-
-
-def _drop_missing(X: Any, given: dict[str, Any], is_part: bool = False) -> int:
-    """Give incomplete rows weight zero, and count those that would otherwise have been used."""
-    n_rows = X.shape[0]
-    present = {
-        name: as_rows(values, n_rows, name, matrix=True)
-        for name, values in given.items()
-        if values is not None
-    }
-    masks = {name: _incomplete(values) for name, values in present.items()}
-    is_frame = isinstance(X, pd.DataFrame)
-    in_X = (
-        [(name, missing_rows(c)) for name, c in X.items()] if is_frame else [("X", _incomplete(X))]
-    )
-    every = [*masks.items(), *in_X]
-    dropped = reduce(np.logical_or, (mask for _, mask in every))
-    if not dropped.any():
-        return 0
-    every.sort(key=lambda item: -np.count_nonzero(item[1]))
-    where = ", ".join(f"{mask.sum():,} in {name!r}" for name, mask in every[:6] if mask.any())
-    if dropped.all() and is_part:
-        given.update(sample_weight=np.zeros(n_rows), trials=None)
-        return n_rows
-    if dropped.all():
-        raise ValueError(
-            f"Every row has a missing value ({where}), so none is left. Leave out the emptiest "
-            "columns, or fill them in."
-        )
-    # A complete row stands in for each missing entry, so that later checks need not skip them.
-    for name, values in present.items():
-        source = np.where(masks[name], np.argmin(dropped), np.arange(n_rows))
-        is_series = isinstance(given[name], pd.Series)  # which keeps a nullable type
-        given[name] = given[name].take(source) if is_series else values[source]
-    weights = read_weights(given["sample_weight"], n_rows, is_part)
-    given["sample_weight"] = np.where(dropped, 0.0, weights)
-    count = int(np.count_nonzero(dropped & ((weights > 0) | masks.get("sample_weight", False))))
-    if count and not is_part:
-        message = f"Dropped {count:,} of {n_rows:,} rows for missing values: {where}."
-        warn_of_left_out(message, DroppedRowsWarning)
-    return count
 
 
 def _split_counts(given: dict[str, Any], n_rows: int, is_part: bool) -> Array:

@@ -1,7 +1,7 @@
 """The data of a problem, validated once: X, the encoded response, weights and offsets."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,9 +16,9 @@ from .design.elsewhere import DeviceMatrix
 from .design.encoding import Coding, encode_frame, read_design
 from .design.remote import in_brief, is_remote
 from .design.sources import Source
-from .inputs import Inputs, per_row
-from .losses import Loss, Multinomial, Squared
-from .responses import Response, as_rows, read_numbers, read_weights
+from .inputs import Inputs, per_row, refuse_other_response
+from .losses import Discriminant, HardMargin, Indicator, Loss, Multinomial, Ordinal, Squared
+from .responses import Response, as_levels, as_rows, read_numbers, read_weights
 
 LONG = 2**18  # rows beyond which a vector of equal shares is not worth its memory
 
@@ -80,7 +80,17 @@ class Observations:
         n_rows = n_given if rows is None else len(rows)
         is_weighted = inputs.weights is not None
         weights = read_weights(inputs.weights, n_rows) if is_weighted else _repeated(1, n_rows)
-        response = loss.read(inputs.y, weights)
+        y = as_levels(inputs.y, weights) if isinstance(loss, Ordinal) else inputs.y
+        formula = inputs.formula
+        if formula is not None and isinstance(loss, Ordinal | Discriminant):
+            formula = replace(formula, intercept=True)  # cut-points and priors cannot be removed
+        if (
+            inputs.labels is not None
+            and isinstance(loss, Squared)
+            and not isinstance(loss, Indicator)
+        ):
+            refuse_other_response()  # only classes have codes
+        response = loss.read(y, weights)
         if rows is not None and response.classes is None:
             raise ValueError(
                 "Successes out of trials are classes, so use LinearProbability or Logit. For "
@@ -98,16 +108,28 @@ class Observations:
         if columns is None:
             numbers = rows if inputs.whole is None else inputs.whole.numbers
             coding = Coding(all_levels, intercept, shrinks, may_be_sparse)
-            values, columns = read_design(X, inputs.formula, coding, weights, numbers)
+            values, columns = read_design(X, formula, coding, weights, numbers)
         else:
             values = encode_frame(X, columns) if is_frame else X
         origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
         data = cls(values, columns, response, weights, is_weighted, offset, *origin)
+        if isinstance(loss, Discriminant | HardMargin):
+            data.require_predictors(f"The {type(loss).__name__} loss")
+        elif not (columns.count or (intercept and columns.allow_intercept)):
+            data.require_predictors("A model with no intercept")
         if inputs.whole is not None:
             data = inputs.whole.extend(data, loss)
         if vet:
             data.vet()
         return data
+
+    def require_predictors(self, what: str) -> None:
+        """For a model that has nothing to fit under a formula such as y ~ 1."""
+        if not self.columns.count:
+            raise ValueError(
+                f"{what} needs a predictor, but the formula has none. Name one, or fit the "
+                "intercept alone with Logit or LeastSquares."
+            )
 
     def vet(self) -> None:
         """Refuse NaN, infinity and unsafe sizes in X."""

@@ -11,8 +11,11 @@ import pandas as pd
 from .arrays import Array, all_of
 from .columns import check_spellings, counted, is_blank, listing, rows_where
 from .design.frames import POSITIONS, as_pandas
+from .design.row_order import refuse_pairing, shuffles
+from .design.vetted import is_vetted
 
 MOST_CLASSES = 1000
+FEW_LEVELS = 20
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,10 @@ def as_rows(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Any
     """`values` as an array with a value for each row of X. Categoricals keep their order."""
     if values is None:
         raise ValueError(f"This model requires {name} to be passed, but the target y is None.")
-    values = as_pandas(values, name)
+    if type(values) is not np.ndarray:
+        if shuffles(values):
+            refuse_pairing(name)
+        values = as_pandas(values, name)
     if is_column := isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(getattr(values, "dtype", None), pd.CategoricalDtype):
@@ -82,6 +88,11 @@ def check_index(values: Any, index: pd.Index, name: str) -> None:
 
 def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -> Array:
     values = np.asarray(as_rows(values, n_rows, name, matrix=matrix))
+    if values.dtype.kind in "mM":
+        raise ValueError(
+            f"{name} holds dates or times. Convert it to numbers, as by dividing a difference of "
+            "dates by numpy.timedelta64(1, 'D')."
+        )
     if values.dtype.kind == "O":
         values = np.where(pd.isna(values), np.nan, values)
     try:
@@ -164,8 +175,20 @@ def read_labels(y: Any, weights: Array) -> tuple[Array, Array]:
     classes = np.asarray(classes[order])
     if classes.dtype.kind == "O" and not isinstance(classes[0], str):
         classes = np.asarray(pd.Series(classes).infer_objects())
-    _check_classes(classes)
+    _check_classes(classes, isinstance(labels, pd.Categorical))
     return ranks.take(codes), classes
+
+
+def as_levels(y: Any, weights: Array) -> Any:
+    """y, with steps of a scale such as 1, 1.5, 2 declared as classes. Numbers that are many and
+    rarely repeat are measurements, and are left for `read_labels` to refuse."""
+    labels = as_rows(y, len(weights), "y")
+    if labels.dtype.kind != "f" or not (labels != np.rint(labels)).any():
+        return labels
+    count = len(np.unique(labels[weights > 0]))
+    n_rows = max(np.count_nonzero(weights), weights.sum())
+    is_scale = count <= max(FEW_LEVELS, n_rows / 2) or is_vetted()
+    return pd.Categorical(labels) if is_scale else labels
 
 
 def _other_label(labels: Array) -> Any:
@@ -191,7 +214,7 @@ def _without_hashing(labels: Array) -> tuple[Array, Array] | None:
     return codes, np.flatnonzero(is_present).astype(labels.dtype)
 
 
-def _check_classes(classes: Array) -> None:
+def _check_classes(classes: Array, is_declared: bool = False) -> None:
     if len(classes) == 1:
         raise ValueError(
             f"y has only one class, {listing(classes)}, among the rows with positive weight. "
@@ -200,11 +223,11 @@ def _check_classes(classes: Array) -> None:
     if classes.dtype.kind == "f" and not np.isfinite(classes).all():
         raise ValueError("y contains infinity. Drop or label those rows.")
     fractional = classes.dtype.kind == "f" and len(classes) > 2 and (classes % 1).any()
-    if fractional or len(classes) > MOST_CLASSES:
+    if (fractional and not is_declared) or len(classes) > MOST_CLASSES:
         raise ValueError(
             f"Unknown label type: y looks continuous, with the values {listing(classes)}. Use "
             f"LeastSquares for a numeric response, or give at most {MOST_CLASSES:,} classes as "
-            "whole numbers or text."
+            "whole numbers, text or a Categorical."
         )
 
 

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
-from sklearn.model_selection import cross_val_score
+from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import convclf as cc
 
@@ -145,7 +145,12 @@ def test_a_comparison_does_not_hide_a_missing_value(frame):
         ("y + k ~ x", "one response"),
         ("y ~ x | a", "one part"),
         ("y ~ I((x > 2) + (z > 0))", "adds booleans"),
-        ("y ~ 1", "no predictors"),
+        ("y ~ 0 + offset(x)", "no intercept needs a predictor"),
+        ("y ~ x + k == 1", r"comparison in brackets, as in \(k == 1\)"),
+        ("y ~ (x > 2) & (k == 1)", "comparison in brackets"),
+        ("y ~ ns(x, df=0)", "df must be a whole number from 1"),
+        ("y ~ ns(x, knots=[7])", "strictly between its bounds"),
+        ("y ~ bs(x, df=4, upper_bound=4, extrapolation='raise')", "beyond"),
         ("y ~ C(a, contr.treatment('s'))", "contrasts"),
         ("x + z", "y is None"),
     ],
@@ -165,3 +170,153 @@ def test_an_offset_may_not_depend_on_other_rows():
     rows = pd.DataFrame(np.random.default_rng(0).uniform(1, 2, (30, 3)), columns=list("aby"))
     with pytest.raises(ValueError, match="depends on other rows"):
         cc.LeastSquares(formula="y ~ a + offset(b - b.mean())").fit(rows)
+
+
+@pytest.mark.parametrize(
+    ("short", "explicit"),
+    [
+        ("y ~ x + (k == 1)", "y ~ x + I(k == 1)"),
+        ("y ~ (x + (k >= 3)) * (a != '(b)')", "y ~ (x + I(k >= 3)) * I(a != '(b)')"),
+        ("y ~ ((k == 1) | (log(x) > 1))", "y ~ I((k == 1) | (log(x) > 1))"),
+        ("y ~ I(2 * (k == 1)) + {x * (z > 0)}", "y ~ I(2 * I(k == 1)) + {x * I(z > 0)}"),
+        ("(a == 'q') ~ x", "I(a == 'q') ~ x"),
+        ("k > 2 ~ .", "I(k > 2) ~ x + z + a + b + y"),
+    ],
+)
+def test_a_comparison_needs_no_wrapper(frame, short, explicit):
+    frame.loc[::7, "a"] = "(b)"
+    found, expected = (cc.Logit(cc.Ridge(0.01), formula=f).fit(frame) for f in (short, explicit))
+    assert_allclose(found.coef_, expected.coef_)
+
+
+def test_exp10_is_a_power_of_ten(frame):
+    model = cc.LeastSquares(formula="v ~ exp10(z)").fit(frame.assign(v=3 * 10**frame.z))
+    assert_allclose(model.coef_, [3])
+
+
+@pytest.mark.parametrize("model", [cc.OrderedLogit, cc.OrderedProbit, cc.LDA])
+def test_cut_points_and_priors_cannot_be_removed(frame, model):
+    found, expected = (model(formula=f"k ~ {lead} a + x").fit(frame) for lead in ("0 +", ""))
+    assert found.column_names_ == ("a[q]", "a[r]", "x")
+    assert_allclose(found.predict_proba(frame), expected.predict_proba(frame))
+
+
+SPREAD, TIED = [1, 2, 3, 5, 8, 13, 21, 22, 30, 34], [*[0] * 6, 1, 2, 4, *[7] * 6]
+
+
+# From R 4.6.1: predict(splines::ns(x, ...), new), and the same for bs. Each line is a column.
+@pytest.mark.parametrize(
+    ("term", "x", "new", "columns"),
+    [
+        ("ns(x)", SPREAD, [-3, 4, 40], [[-0.09718590615, 0.07288942961, 0.947562585]]),
+        (
+            "ns(x, 3)",
+            SPREAD,
+            [-3, 4, 34, 40],
+            [
+                [0.1217336143, -0.07578224902, -0.1359048306, -0.5966113915],
+                [-0.3932932155, 0.2778769164, 0.4390771449, 0.5428983417],
+                [0.2715596012, -0.1918673947, 0.6968276857, 1.05371305],
+            ],
+        ),
+        (
+            "ns(x, knots=[13, 5], include_intercept=True)",
+            SPREAD,
+            [-3, 4, 34, 40],
+            [
+                [-1.075042137, 0.4052460075, 0, 0],
+                [-0.4439746648, -0.1284329244, -0.1610259122, -0.5370174511],
+                [1.057082535, 0.3463770928, 0.3833950291, 0.4214701216],
+                [-0.6131078705, -0.2008987138, 0.7776308831, 1.115547329],
+            ],
+        ),
+        (
+            "ns(x, df=2, lower_bound=2, upper_bound=22)",
+            SPREAD,
+            [-3, 4, 34, 40],
+            [
+                [-0.457925575, 0.1801554922, -0.2347510046, -0.4992195192],
+                [0.2693679853, -0.1040130346, 2.196912356, 2.881893835],
+            ],
+        ),
+        (
+            "ns(x, df=3)",
+            TIED,
+            [-1, 3, 8],
+            [
+                [0.0346616105, 0.2861814176, -0.5110427733],
+                [-0.3119544945, 0.399521129, 0.6810176125],
+                [0.277292884, -0.3127072273, 0.8300251607],
+            ],
+        ),
+        (
+            "bs(x, df=4, lower_bound=2, upper_bound=22)",
+            SPREAD,
+            [-3, 4, 34, 40],
+            [
+                [-6.012731481, 0.6181481481, -0.3085714286, -1.041428571],
+                [0.9027777778, 0.08222222222, 2.600816327, 7.042040816],
+                [-0.05208333333, 0.003333333333, -7.697492711, -16.94230321],
+                [0, 0, 6.405247813, 11.94169096],
+            ],
+        ),
+        (
+            "bs(x, df=2, degree=1)",
+            SPREAD,
+            [-3, 4, 40],
+            [[-0.4210526316, 0.3157894737, -0.2553191489], [0, 0, 1.255319149]],
+        ),
+    ],
+)
+def test_splines_match_r_within_and_beyond_their_range(term, x, new, columns):
+    rows = pd.DataFrame({"x": x, "y": np.sin(x)})
+    model = pickle.loads(pickle.dumps(cc.LeastSquares(formula=f"y ~ 0 + {term}").fit(rows)))
+    for model.coef_, column in zip(np.eye(len(columns)), columns, strict=True):
+        assert_allclose(model.predict(pd.DataFrame({"x": new})), column, 1e-8, 1e-12)
+
+
+@pytest.mark.filterwarnings("ignore::convclf.AliasedColumnsWarning")
+def test_a_spline_with_a_knot_on_its_bound_does_not_jump_there():
+    model = cc.LeastSquares(formula="y ~ bs(x, df=5)").fit(pd.DataFrame({"x": TIED, "y": TIED}))
+    assert_allclose(model.predict(pd.DataFrame({"x": [-1e-6, 7 + 1e-6]})), [0, 7], atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["predict_proba", "decision_function"])
+@pytest.mark.parametrize("labels", [["no", "yes"], [1, 2], [0.5, 1.5]])
+def test_cross_val_predict_passes_codes_for_the_response(frame, labels, method):
+    rows = frame.assign(y=np.take(labels, frame.y))
+    found = cross_val_predict(
+        cc.Logit(formula="y ~ x + a"), rows, rows.y, cv=folds(), method=method
+    )
+    expected = cross_val_predict(cc.Logit(), frame[["x", "a"]], frame.y, cv=folds(), method=method)
+    assert_allclose(found, expected)
+
+
+def folds():
+    return [(np.arange(250), np.arange(250, 500)), (np.arange(250, 500), np.arange(250))]
+
+
+def test_codes_keep_the_order_of_the_levels_that_they_stand_for(frame):
+    order = ["none", "low", "mid", "high"]
+    text = frame.assign(k=np.take(order, frame.k - 1))
+    ranked = text.assign(k=pd.Categorical(text.k, order, ordered=True))
+    codes = np.unique(text.k, return_inverse=True)[1]
+    expected = cc.OrderedLogit(formula="k ~ x").fit(frame).coef_
+    assert_allclose(cc.OrderedLogit(formula="k ~ x").fit(ranked, codes).coef_, expected)
+    assert_allclose(cc.OrderedLogit(formula="k ~ x", order=order).fit(text, codes).coef_, expected)
+    search = cc.CrossValidated(cc.OrderedLogit(formula="k ~ x", order=order), cv=folds())
+    assert search.fit(text, codes).best_loss_ == pytest.approx(search.fit(text).best_loss_)
+    with pytest.raises(ValueError, match="have no order"):
+        cc.OrderedLogit(formula="k ~ x").fit(text, codes)
+
+
+def test_only_codes_of_classes_may_stand_for_the_response(frame):
+    model = cc.Logit(formula="k ~ x")
+    assert list(model.fit(frame, frame.k - 1).classes_) == [0, 1, 2, 3]
+    for fit, y in (
+        (model.fit, frame.k // 2),
+        (model.fit, np.roll(frame.k, 1)),
+        (cc.LeastSquares(formula="k ~ x").fit, frame.k - 1),
+    ):
+        with pytest.raises(ValueError, match="differs from the formula's response"):
+            fit(frame, y)

@@ -19,7 +19,17 @@ from .formulas import Formula
 from .products import Part, Term, dense_matrix, sparse_matrix
 from .reading import check_frame, numeric_values, read_matrix
 from .sources import Declared, Source
-from .variables import BOOLEAN, as_numbers, content_of, learn, missing_rows, recode, refuse_missing
+from .variables import (
+    BOOLEAN,
+    as_numbers,
+    content_of,
+    is_number_type,
+    learn,
+    missing_rows,
+    recode,
+    refuse_missing,
+)
+from .vetted import KnownLevels, levels_of_whole
 
 Levels = tuple[Any, ...] | None
 
@@ -112,7 +122,7 @@ def encode_frame(frame: pd.DataFrame, columns: Columns) -> Matrix:
         frame = frame.loc[:, list(names)]
     if columns.encoding is None:
         return read_matrix(frame)[0]
-    check_frame(frame)
+    check_frame(frame, needs_columns=False)
     return columns.encoding.assemble(columns.encoding.evaluate(frame, names), len(frame))
 
 
@@ -126,6 +136,40 @@ def read_design(
             kinds = {name: BOOLEAN if dtype.kind == "b" else None for name, dtype in types}
             return values, Columns(len(kinds), tuple(kinds), known_variables=kinds)
         formula = Formula.of_columns(frame.columns)
+    read, variables = _read_sources(frame, formula, weights, rows)
+    if whole := {source.label: own for source, own in (levels_of_whole.get() or {}).items()}:
+        read = {source: each.among(whole.get(source.label)) for source, each in read.items()}
+    terms = _code_terms(
+        formula, read, replace(coding, intercept=coding.intercept and formula.intercept)
+    )
+    if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
+        raise _too_wide(terms, f"{width:,} columns")
+    names = pd.Index([name for term in terms for name in term.names], object, tupleize_cols=False)
+    if names.has_duplicates:
+        repeated = counted("name", names[names.duplicated()])
+        raise ValueError(f"Encoding X makes the column {repeated} twice. Rename a column.")
+    levels = {source: each.levels for source, each in read.items()}
+    encoding = Encoding(terms, levels, variables, formula.intercept, coding.sparse)
+    labels = tuple(term.label for term in terms for _ in range(term.width))
+    values = encoding.assemble({source: each.values for source, each in read.items()}, len(frame))
+    return values, Columns(width, tuple(names), labels, variables, encoding)
+
+
+def factor_levels(
+    frame: pd.DataFrame, formula: Formula | None, weights: Array, rows: Array
+) -> KnownLevels:
+    """Those of each factor among these training `rows`, which are vetted as a fit would."""
+    if formula is None and all(map(is_number_type, set(frame.dtypes))):
+        return {}
+    formula = formula or Formula.of_columns(frame.columns)
+    read = _read_sources(frame.take(rows), formula, weights, rows)[0]
+    return {source: each.levels for source, each in read.items() if each.levels}
+
+
+def _read_sources(
+    frame: pd.DataFrame, formula: Formula, weights: Array, rows: Array | None
+) -> tuple[dict[Source, "_Reading"], dict[Any, Levels]]:
+    """What each source gives on training rows, and the levels of each variable."""
     sources = dict.fromkeys(source for term in formula.terms for source in term)
     count = weights.sum()
     # Operands are vetted first, since their faults would otherwise surface as an expression's.
@@ -146,21 +190,7 @@ def read_design(
             found[source.declares] = each.levels
         elif source.code is None:
             found.setdefault(source.label, BOOLEAN if each.is_boolean else each.levels)
-    variables = {name: found[name] for name in formula.variables}
-    terms = _code_terms(
-        formula, read, replace(coding, intercept=coding.intercept and formula.intercept)
-    )
-    if (width := sum(term.width for term in terms)) > MOST_COLUMNS:
-        raise _too_wide(terms, f"{width:,} columns")
-    names = pd.Index([name for term in terms for name in term.names], object, tupleize_cols=False)
-    if names.has_duplicates:
-        repeated = counted("name", names[names.duplicated()])
-        raise ValueError(f"Encoding X makes the column {repeated} twice. Rename a column.")
-    levels = {source: each.levels for source, each in read.items()}
-    encoding = Encoding(terms, levels, variables, formula.intercept, coding.sparse)
-    labels = tuple(term.label for term in terms for _ in range(term.width))
-    values = encoding.assemble({source: each.values for source, each in read.items()}, len(frame))
-    return values, Columns(width, tuple(names), labels, variables, encoding)
+    return read, {name: found[name] for name in formula.variables}
 
 
 def _operands(sources: Mapping[Source, Any]) -> list[Any]:
@@ -180,6 +210,14 @@ class _Reading(NamedTuple):
     is_boolean: bool = False
     suffixes: tuple[Any, ...] | None = None  # of a transform that gives several columns
     contrasts: Any = None
+
+    def among(self, levels: Levels) -> "_Reading":
+        """The same factor with `levels`, if they include its own."""
+        if not (levels and self.levels and set(self.levels) < set(levels)):
+            return self
+        places = {level: place for place, level in enumerate(levels)}
+        codes = np.array([places[level] for level in self.levels], dtype=np.int32)
+        return self._replace(values=codes.take(self.values), levels=levels)
 
 
 def _learn(values: Any, count: float, rows: Array | None) -> _Reading:

@@ -16,8 +16,17 @@ from ..namespaces import is_dask
 # The name of a converted frame's index, which holds no labels of the user's to pair rows by.
 POSITIONS = "convclf positions"
 # Asking narwhals about one of these would double the time of a one-row prediction.
-_NOT_FOREIGN = (np.ndarray, NoneType, pd.DataFrame, pd.Series, str, list, pd.Categorical)
-_NOT_FOREIGN += (sparse.sparray, sparse.spmatrix)  # type: ignore[assignment]
+_NOT_FOREIGN = (
+    np.ndarray,
+    NoneType,
+    pd.DataFrame,
+    pd.Series,
+    str,
+    list,
+    pd.Categorical,
+    sparse.sparray,
+    sparse.spmatrix,
+)
 
 
 def as_pandas(values: Any, name: str = "X") -> Any:
@@ -95,10 +104,13 @@ def _places(series: Any) -> Any:
 
 
 def _factor(series: Any) -> pd.Categorical:
-    """Polars's Categorical has no order of its own: its codes are shared by the whole process."""
-    is_sorted = series.implementation.is_polars() and series.dtype != nw.Enum
-    levels = None if is_sorted else series.cat.get_categories().drop_nulls().to_numpy()
-    is_ordered = not is_sorted and nw.is_ordered_categorical(series)
+    if series.dtype == nw.Enum:
+        levels, is_ordered = series.dtype.categories, True
+    elif series.implementation.is_polars():  # its codes are shared by the process, in no order
+        levels, is_ordered = None, False
+    else:
+        levels = series.cat.get_categories().drop_nulls().to_numpy()
+        is_ordered = nw.is_ordered_categorical(series)
     # Nulls are set aside first, because Arrow gives NumPy a level in place of each.
     factor = pd.Categorical(series.drop_nulls().to_numpy(), levels, is_ordered)
     return factor.take(_places(series), allow_fill=True) if len(factor) < len(series) else factor

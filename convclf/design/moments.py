@@ -26,7 +26,7 @@ def sums_and_squares(block: Block, weights: Array | None) -> tuple[Array, Array]
     if weights is not None:
         return block.transpose_dot(weights), block.squares(weights)
     values, (n_rows, width) = block.values, block.values.shape
-    abreast = RUN // width
+    abreast = RUN // width if width else 0
     if abreast < 2 or n_rows < 16 * abreast or not values.flags.c_contiguous:
         return np.ones(n_rows) @ values, np.einsum("ij,ij->j", values, values)
     # NumPy pays for each row that it starts on, so short rows are laid side by side.

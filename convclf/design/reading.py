@@ -1,7 +1,8 @@
 """From what users pass as X to a numeric array or CSR matrix, with no copy where none is needed."""
 
 import traceback
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from ..namespaces import is_dask, is_host_memory, is_on_device
 from .elsewhere import DeviceMatrix
 from .frames import as_pandas
 from .remote import refuse_on_dask
-from .variables import as_numbers, is_number_type
+from .variables import as_numbers, content_of, is_number_type
 
 
 def read_matrix(X: Any) -> tuple[Matrix, Columns]:
@@ -77,11 +78,13 @@ def _check_size(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has 0 {what}(s) (shape={shape}) while a minimum of 1 is required.")
 
 
-def check_frame(frame: pd.DataFrame) -> None:
+def check_frame(frame: pd.DataFrame, needs_columns: bool = True) -> None:
+    """A model with no predictor needs only to know how many rows there are."""
     if not frame.columns.is_unique:
         repeated = counted("name", frame.columns[frame.columns.duplicated()].unique())
         raise ValueError(f"X repeats the column {repeated}. Give each column its own name.")
-    _check_size(frame.shape)
+    if needs_columns or not len(frame):
+        _check_size(frame.shape)
 
 
 def _canonical_rows(matrix: Any) -> Any:
@@ -112,13 +115,26 @@ def _frame_values(frame: pd.DataFrame) -> Matrix:
 
 def _array_values(values: Array) -> Array:
     """An array of objects or text, which has no names for levels to attach to."""
+    if values.dtype.kind in "mM":
+        _refuse_times(range(values.shape[1]))
     try:
         return np.where(pd.isna(values), np.nan, values.astype(object)).astype(np.float64)
+    except TypeError:
+        if times := [j for j, own in enumerate(values.T) if content_of(pd.Series(own)) == "time"]:
+            _refuse_times(times)
+        raise
     except ValueError as error:
         raise ValueError(
             f"X is an array that holds text ({error}). Pass a DataFrame, whose text columns are "
             "read as factors."
         ) from None
+
+
+def _refuse_times(positions: Iterable[int]) -> NoReturn:
+    raise ValueError(
+        f"X holds dates or times in {counted('column', positions)}. Convert them to numbers, such "
+        "as (dates - dates.min()) / numpy.timedelta64(1, 'D')."
+    ) from None
 
 
 def check_finite(values: Matrix, columns: Columns, row_numbers: Array | None = None) -> None:

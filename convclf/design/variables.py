@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..columns import check_spellings, is_blank, listing, rows_where
+from .vetted import is_vetted
 
 BOOLEAN = (False, True)
 MOST_LEVELS = 1000  # for a factor that was not declared as one
@@ -133,9 +134,10 @@ def learn(column: pd.Series, count: float, rows: Array | None, declared: bool = 
         refuse_missing(name, codes < 0, rows)
     sizes = np.bincount(codes, minlength=len(values))
     present = np.flatnonzero(sizes).tolist()
-    if not (declared or is_categorical):
-        _check_text(name, codes, values, sizes, rows)
-    _check_identifier(name, codes, values, present, count, declared or is_categorical, rows)
+    if not is_vetted():
+        if not (declared or is_categorical):
+            _check_text(name, codes, values, sizes, rows)
+        _check_identifier(name, codes, values, present, count, declared or is_categorical, rows)
     if not (is_categorical and column.dtype.ordered):
         check_spellings(f"Column {name!r}", values, codes, rows)
     if not is_categorical:

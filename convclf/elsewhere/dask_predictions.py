@@ -13,8 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import Columns
+from ..design.gaps import empty_rows
 from ..design.moments import Moments, column_moments, pooled_moments
 from ..design.remote import refuse_on_dask
+from ..design.row_order import shuffles
+from ..design.stacking import take
 from ..inputs import per_row
 from ..responses import read_numbers, read_weights
 from .dask_passes import Job, in_pairs, only_columns, partitions, run_pass, tasks
@@ -27,6 +30,13 @@ def map_rows(
     model = copy.copy(model)
     if method.__name__ == "transform":
         _refuse_frames(model)
+    if shuffles(X):
+        raise ValueError(
+            "X comes from a shuffle, merge or sort, whose order Dask does not keep from one "
+            "computation to the next, so the results could not be paired with its rows. Use "
+            "X.persist(), save X to Parquet first, or add them to each partition that has rows "
+            "with X.map_partitions."
+        )
     X = _needed_part(model, X, [*more, *named.values()])
     parts, fixed = partitions(X, dict(enumerate(more)) | named)
     like = _result_like(method, model)
@@ -80,6 +90,11 @@ def score_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
         if not count:
             return None
         truth, weights = (per_row(given[name], frame, name) for name in ("y", "sample_weight"))
+        if frame is not None and (empty := empty_rows(frame, truth)) is not None:
+            kept = np.flatnonzero(~empty)
+            rows, truth, weights = (take(each, kept) for each in (rows, truth, weights))
+            if not (count := len(kept)):
+                return None
         if not (total := (weights := read_weights(weights, count, is_part=True)).sum()):
             return None
         if is_classifier(model):
@@ -102,8 +117,9 @@ def score_rows(model: Any, X: Any, y: Any, sample_weight: Any) -> float:
 def _result_like(method: Callable[..., Array], model: Any) -> Array:
     """A result with no rows, from a made-up row that is already encoded, so nothing is read."""
     trial = copy.copy(model)
-    trial._columns, trial._had_offset = Columns(model._columns.count), False
-    trial.n_features_in_ = trial._columns.count
+    trial._had_offset = False
     if hasattr(model, "tables_"):  # naive Bayes looks its columns up by name
         trial.tables_, trial._kernels = {}, {}
-    return np.asarray(method(trial, np.zeros((1, trial.n_features_in_))))[:0]
+    row = np.zeros((1, model._columns.count))
+    trial._read_unchecked = lambda _: row
+    return np.asarray(method(trial, row))[:0]

@@ -6,12 +6,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.utils import _safe_indexing
 
 from ..arrays import Array, Matrix
 from ..columns import Columns, counted, rows_where
 from ..design import check_finite, read_matrix
 from ..design.encoding import encode_frame
 from ..design.frames import as_pandas
+from ..design.gaps import empty_rows
 from ..inputs import per_row
 from ..namespaces import is_dask, to_host
 from ..responses import as_rows, read_weights
@@ -107,5 +109,8 @@ def _score(model: Any, X: Any, y: Any, sample_weight: Any, metric: Any) -> float
     frame = rows if isinstance(rows, pd.DataFrame) else None
     y, weights = per_row(y, frame, "y"), per_row(sample_weight, frame, "sample_weight")
     # What a NeymanPearson wraps may be another library's, and need X as it was given.
-    predicted = model.predict(rows if isinstance(model, Estimator) else X)
-    return float(metric(to_host(y), to_host(predicted), sample_weight=to_host(weights)))
+    X, y, weights = rows if isinstance(model, Estimator) else X, to_host(y), to_host(weights)
+    if frame is not None and y is not None and (empty := empty_rows(frame, y)) is not None:
+        kept = np.flatnonzero(~empty)
+        X, y, weights = (v if v is None else _safe_indexing(v, kept) for v in (X, y, weights))
+    return float(metric(y, to_host(model.predict(X)), sample_weight=weights))

@@ -30,6 +30,7 @@ class BayesRule(Classifier, Estimator):
         data = self._observe(X, y, sample_weight)
         if data.offset is not None:
             raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
+        data.require_predictors(type(self).__name__)
         classes, counts = labels_of(data)[1], data.class_weights
         priors = read_priors(self.priors, classes, counts)
         with serial_blas():

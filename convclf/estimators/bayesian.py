@@ -163,7 +163,10 @@ class BayesianLogit(Classifier, Estimator):
             problem = Problem(triangle.T, codes, loss, Ridge(1.0), sample_weight=data.weights)
             span = span[:, problem.coordinates.scaling.kept]
         evidence = Evidence(problem.scaled, count)
-        precision = self.prior_sd**-2.0 if self.prior_sd else evidence.best_precision(variances)
+        is_searched = self.prior_sd is None and len(variances)  # y ~ 1 has no slope to shrink
+        precision = (
+            evidence.best_precision(variances) if is_searched else (self.prior_sd or 1) ** -2.0
+        )
         final = problem.with_penalty(Ridge(precision / count))
         params = solve(final, "auto", 1e-8, None, evidence.params).params
         log_evidence, factor = evidence.at(params, precision)
@@ -238,7 +241,7 @@ def _check_problem(problem: Problem) -> None:
     if data.offset is not None or not problem.intercept:
         raise ValueError("BayesianLogit needs an intercept and takes no offset. Edit the formula.")
     n_rows, n_varying = len(data.weights), int(np.count_nonzero(data.moments.deviation))
-    if not n_varying:
+    if data.columns.count and not n_varying:
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     size = min(n_rows, n_varying) * problem.statement.n_scores
     is_wide_sparse = sparse.issparse(data.values) and n_varying > n_rows

@@ -56,6 +56,7 @@ class KNN(Classifier, Estimator):
         data = Observations.read(X, y, Loss(), sample_weight, all_levels=True, **options)
         if data.offset is not None:
             raise ValueError("KNN takes no offset. Remove it from the formula.")
+        data.require_predictors("KNN")
         _check_k(self.k, data.weights.sum())
         codes, classes = labels_of(data)
         points, codes, weights = _distinct_rows(data.values, codes, data.weights)

@@ -21,6 +21,7 @@ from sklearn.utils.validation import check_is_fitted
 from ..arrays import Array
 from ..columns import listing
 from ..design.frames import as_frame, as_pandas, without_columns
+from ..design.gaps import leave_out_empty
 from ..design.reading import refuse_elsewhere
 from ..inputs import Inputs, per_row
 from ..losses import Loss
@@ -149,10 +150,11 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         named = {name for name in (y, sample_weight) if isinstance(name, str)}
         formula, missing = (getattr(self.estimator, name, None) for name in ("formula", "missing"))
         if formula is None and missing != "drop":
-            y, sample_weight = (
-                per_row(y, frame, "y"),
-                per_row(sample_weight, frame, "sample_weight"),
-            )
+            given = {"y": y, "sample_weight": sample_weight}
+            given = {name: per_row(value, frame, name) for name, value in given.items()}
+            if frame is not None:
+                leave_out_empty(frame, given)
+            y, sample_weight = given.values()
         else:
             inputs = Inputs.gather(X, y, sample_weight, formula=formula, missing=str(missing))
             if inputs.rows is not None:

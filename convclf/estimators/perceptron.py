@@ -85,6 +85,7 @@ class Perceptron(MarginModel):
             raise ValueError(
                 "A perceptron always has an intercept and never an offset. Mend the formula."
             )
+        data.require_predictors("A perceptron")
         codes, classes = labels_of(data)
         random = np.random.default_rng(self.random_state)
         start = self._first_plane(data, random)

@@ -218,7 +218,7 @@ def _read_outcomes(model: Any, grid: Any, sample: Sample) -> Outcomes:
                 f"The formulas {formulas[0]!r} and {formula!r} differ in their response or offset. "
                 "Give every formula in grid the same ones."
             )
-    return first
+    return replace(first, levels={k: v for each in every for k, v in each.levels.items()})
 
 
 def _first_within(mean: Array, limit: float) -> int:

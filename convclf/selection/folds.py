@@ -53,8 +53,6 @@ def read_groups(model: Any, sample: Sample, groups: Any) -> tuple[Sample, Array 
         return sample, None
     given = per_row(given, as_frame(sample.X), "groups")
     codes = pd.factorize(as_rows(given, sample.n_rows, "groups"))[0]
-    if groups is not None and codes.min() < 0:
-        raise ValueError(f"groups is missing in {rows_where(codes < 0)}. Drop or mend those rows.")
     formula = reading_option(model, "formula") or ""
     if isinstance(groups, str) and not re.search(rf"(?<!\w){re.escape(groups)}(?!\w)", formula):
         names = [value for value in sample.options.values() if isinstance(value, str)]
@@ -67,6 +65,9 @@ def make_folds(
     cv: Any, sample: Sample, outcomes: Outcomes, groups: Any, random_state: Any
 ) -> tuple[Sequence[Split], list[str]]:
     """The splits, and a note on any rows that are never held out."""
+    if groups is not None and (absent := groups[outcomes.rows] < 0).any():
+        where = rows_where(absent, outcomes.rows)
+        raise ValueError(f"groups is missing in {where}. Mend groups or cluster, or drop them.")
     is_count = isinstance(cv, Integral) and int(cv) >= 2
     if is_count or (isinstance(cv, str) and cv == "loo"):
         return _partition(int(cv) if is_count else sample.n_rows, outcomes, groups, random_state)

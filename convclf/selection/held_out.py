@@ -5,15 +5,18 @@ standard error is the folds' weighted standard deviation over the root of their 
 glmnet. A candidate that fails in any fold has neither: its other folds would flatter it.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
+from ..design.vetted import KnownLevels, within_whole
 from ..errors import quiet_fits
 from ..estimators.base import Estimator
+from ..estimators.components import ComponentModel
+from ..penalties import Penalty
 from ..progress import run_with_progress
 from .folds import Split
 from .samples import Fold, Outcomes, Sample, last_step, take_rows
@@ -85,7 +88,7 @@ def evaluate(
     is_small = getattr(sample.X, "size", np.inf) < FEWEST_PARALLEL_ENTRIES
     in_parallel = not (is_small and isinstance(last_step(model), Estimator))
     # A rare dummy is often constant in one training set. The final fit warns about all rows.
-    with quiet_fits():
+    with quiet_fits(), within_whole(_levels_to_keep(model, candidates, outcomes.levels)):
         results = run_with_progress(
             work, numbers, len(candidates), "Cross-validating", in_parallel=in_parallel
         )
@@ -99,6 +102,34 @@ def evaluate(
                 table[position] = step
         tallies.append(Tally(1, weights[number], table))
     return HeldOut(Tally.pool(tallies), errors, recoded)
+
+
+def _levels_to_keep(
+    model: Any, candidates: Sequence[Candidate], levels: KnownLevels
+) -> KnownLevels:
+    """Those of the factors that must have the same columns in every fold. Any other is coded from
+    the fold's own rows, as in a plain refit."""
+    settings = [vars(model), *candidates]
+    if isinstance(model, ComponentModel) or any(map(_refers_to_columns, settings)):
+        return levels
+    # Contrasts name their levels, and no column holds an expression's, for `held_out` to recode.
+    return {
+        source: own
+        for source, own in levels.items()
+        if source.code is not None and (source.declares is None or "," in source.code)
+    }
+
+
+def _refers_to_columns(settings: Mapping[str, Any]) -> bool:
+    """Whether these parameters may give something for a dummy, by its name or its position."""
+    given = {name.rpartition("__")[2]: value for name, value in settings.items()}
+    if given.get("constraints") or any(given.get(k) is not None for k in ("weights", "groups")):
+        return True
+    parts = penalty.summands() if isinstance(penalty := given.get("penalty"), Penalty) else ()
+    return any(
+        not type(part).__module__.startswith("convclf.") or _refers_to_columns(vars(part))
+        for part in parts
+    )
 
 
 def _losses(

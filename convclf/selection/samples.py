@@ -5,7 +5,7 @@ rows. `Outcomes` are what they come to once formulas, column names, grouped coun
 values are resolved, and are what predictions are scored against.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,11 +17,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from ..arrays import Array
 from ..columns import Columns
+from ..design.encoding import factor_levels
 from ..design.frames import as_frame, as_pandas
 from ..design.reading import refuse_elsewhere
+from ..design.vetted import KnownLevels
 from ..estimators.base import Estimator
+from ..estimators.linear import LinearModel
 from ..inputs import BY_ROW, Inputs
-from ..responses import read_labels, read_numbers, read_weights
+from ..responses import as_levels, read_labels, read_numbers, read_weights
 
 
 def last_step(model: Any) -> Any:
@@ -98,6 +101,7 @@ class Outcomes:
     """An entry for each outcome of positive weight; `rows`, which rise, say whose it is.
 
     `target` holds numbers, or positions in `classes`. A row of counts can have two entries.
+    `levels` are those of the factors in X.
     """
 
     rows: Array
@@ -105,6 +109,7 @@ class Outcomes:
     weights: Array
     offset: Array | None
     classes: Array | None
+    levels: KnownLevels = field(default_factory=dict)
 
     @classmethod
     def read(cls, model: Any, sample: Sample) -> Self:
@@ -119,16 +124,21 @@ class Outcomes:
             X = np.empty((sample.n_rows, 1)) if (frame := as_frame(X)) is None else frame
         formula, missing = reading_option(model, "formula"), reading_option(model, "missing")
         inputs = Inputs.gather(X, sample.y, **options, formula=formula, missing=missing or "raise")
+        if isinstance(inner := getattr(model, "estimator", model), LinearModel):
+            inputs = inner._gather(inputs)  # an ordered model may read labels in place of codes
         rows = np.arange(sample.n_rows) if inputs.rows is None else inputs.rows
         weights = read_weights(inputs.weights, len(rows))
         kept, classes, offset = weights > 0, None, None
         if is_classifier(model):
-            target, classes = read_labels(inputs.y, weights)
+            target, classes = read_labels(as_levels(inputs.y, weights), weights)
         else:
             target = read_numbers(inputs.y, len(rows), "y", matrix=True)[kept]
         if inputs.offset is not None:
             offset = read_numbers(inputs.offset, len(rows), "offset", matrix=True)[kept]
-        return cls(rows[kept], target, weights[kept], offset, classes)
+        levels: KnownLevels = {}
+        if isinstance(model, Estimator) and isinstance(inputs.X, pd.DataFrame):
+            levels = factor_levels(inputs.X, inputs.formula, weights[kept], rows[kept])
+        return cls(rows[kept], target, weights[kept], offset, classes, levels)
 
     @property
     def labels(self) -> Array:
@@ -137,7 +147,7 @@ class Outcomes:
     def take(self, entries: Any) -> "Outcomes":
         offset = None if self.offset is None else self.offset[entries]
         parts = self.rows[entries], self.target[entries], self.weights[entries]
-        return Outcomes(*parts, offset, self.classes)
+        return Outcomes(*parts, offset, self.classes, self.levels)
 
     def of_rows(self, rows: Array) -> "Outcomes":
         return self.take(np.isin(self.rows, rows, kind="table"))
