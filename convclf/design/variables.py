@@ -12,6 +12,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..columns import check_spellings, is_blank, listing, rows_where
+from .vetted import is_vetted
 
 BOOLEAN = (False, True)
 MOST_LEVELS = 1000  # for a factor that was not declared as one
@@ -58,9 +59,10 @@ def content_of(column: pd.Series) -> str:
 
 
 def is_unnamed(name: Any) -> bool:
-    """Whether pandas or R made this name up, for row labels or a column with no header."""
+    """Whether a reader made this name up, for row labels or a column with no header."""
     return isinstance(name, str) and (
-        name.startswith("Unnamed: ") or name in ("rownames", "row.names")
+        name.startswith(("Unnamed: ", "__index_level_", "_duplicated_"))
+        or name in ("", "rownames", "row.names")
     )
 
 
@@ -132,9 +134,10 @@ def learn(column: pd.Series, count: float, rows: Array | None, declared: bool = 
         refuse_missing(name, codes < 0, rows)
     sizes = np.bincount(codes, minlength=len(values))
     present = np.flatnonzero(sizes).tolist()
-    if not (declared or is_categorical):
-        _check_text(name, codes, values, sizes, rows)
-    _check_identifier(name, codes, values, present, count, declared or is_categorical, rows)
+    if not is_vetted():
+        if not (declared or is_categorical):
+            _check_text(name, codes, values, sizes, rows)
+        _check_identifier(name, codes, values, present, count, declared or is_categorical, rows)
     if not (is_categorical and column.dtype.ordered):
         check_spellings(f"Column {name!r}", values, codes, rows)
     if not is_categorical:
