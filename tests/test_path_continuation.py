@@ -30,7 +30,7 @@ def at(problem, lam):
 def assert_certified(problem, found, every=1):
     """Each certificate covers what a separate and far tighter solve can gain."""
     for k in range(0, len(found.lams), every):
-        single = problem.with_penalty(penalty_at(problem.penalty, found.lams[k]))
+        single = at(problem, found.lams[k])
         objective = single.objective(found.coefs[k], found.intercepts[k])
         excess = 1 - single.solve().objective / objective
         assert excess - 1e-9 <= found.certificates[k] <= 1e-6
@@ -59,12 +59,11 @@ def test_agrees_with_cvxpy(name, read_csv, data_folder):
     for k in 25, 60:
         best = at(problem, found.lams[k]).to_cvxpy().solve("CLARABEL", max_step_fraction=0.9)
         assert found.objectives[k] == pytest.approx(best, rel=1e-6)
-    # Each certificate covers the true excess, to the loss's departure from a quadratic.
+    # Each certificate covers the true excess.
     excess = found.objectives / problem.path(found.lams, tol=1e-12).objectives - 1
-    assert (excess <= 1.02 * np.array(found.certificates) + 1e-11).all()
+    assert (excess <= np.array(found.certificates) + 1e-11).all()
     assert max(found.certificates) <= 1e-6
-    if name != "a9a":  # on full sets of dummies `certify` can be a hundred times too cautious
-        assert_certified(problem, found, every=20)
+    assert_certified(problem, found, every=20)
 
 
 @pytest.mark.parametrize("seed", range(24))

@@ -6,7 +6,7 @@ one pass answers them together. So a path takes about as many passes as its slow
 
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextvars import copy_context
 from queue import SimpleQueue
 from typing import Any, NamedTuple
@@ -38,30 +38,40 @@ def shared_or(fold: Fold) -> Fold:
 def run_together(fold: Fold, solves: Sequence[Callable[[], Any]]) -> list[Any]:
     requests: SimpleQueue[Request | None] = SimpleQueue()
 
-    def run(solve: Callable[[], Any]) -> Any:
+    def run(solve: Callable[[], Any], result: Future[Any]) -> None:
         _local.requests = requests
         try:
             with one_thread():
-                return solve()
+                result.set_result(solve())
+        except BaseException as error:
+            result.set_exception(error)
         finally:
             requests.put(None)
 
+    # Threads of their own, since an executor refuses work once the main thread has ended.
+    results: list[Future[Any]] = [Future() for _ in solves]
+    threads = [
+        threading.Thread(target=copy_context().run, args=(run, *job))
+        for job in zip(solves, results, strict=True)
+    ]
+    for thread in threads:
+        thread.start()
     waiting: list[Request] = []
     n_running, failure = len(solves), None
-    with ThreadPoolExecutor(len(solves)) as pool:
-        results = [pool.submit(copy_context().run, run, solve) for solve in solves]
-        while n_running:
-            try:
-                if len(waiting) == n_running and failure is None:
-                    _answer(fold, waiting)
-                elif (request := requests.get()) is None:
-                    n_running -= 1
-                else:
-                    waiting.append(request)
-            except BaseException as error:  # Ctrl-C too: no thread may be left waiting
-                failure = error
-            while failure is not None and waiting:
-                waiting.pop().answer.set_exception(failure)
+    while n_running:
+        try:
+            if len(waiting) == n_running and failure is None:
+                _answer(fold, waiting)
+            elif (request := requests.get()) is None:
+                n_running -= 1
+            else:
+                waiting.append(request)
+        except BaseException as error:  # Ctrl-C too: no thread may be left waiting
+            failure = error
+        while failure is not None and waiting:
+            waiting.pop().answer.set_exception(failure)
+    for thread in threads:
+        thread.join()
     if failure is not None:
         raise failure
     return [result.result() for result in results]

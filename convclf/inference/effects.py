@@ -150,6 +150,8 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
 def marginal_effects(
     estimates: Estimates, scenario: Scenario, offset: Array | None, discrete: Any, level: float
 ) -> pd.DataFrame:
+    if not estimates.columns.count:
+        raise ValueError("The model has no predictor, so it has no effects. Use predict_interval.")
     discrete = [discrete] if np.isscalar(discrete) else discrete
     averages = _Averages(estimates, scenario, None if offset is None else scenario.by_row(offset))
     labels, found = zip(*_effects(averages, set(map(scenario.variable, discrete))), strict=True)

@@ -17,7 +17,8 @@ FIELDS = "prediction", "se", "lower", "upper"
 def _moves(estimates: Estimates, block: Block, directions: Array) -> Array:
     """How each row's scores move along each column of `directions`."""
     count = estimates.n_intercepts
-    moves = block.dot(directions[count:].reshape(estimates.columns.count, -1))
+    shape = estimates.columns.count, estimates.width * directions.shape[1]
+    moves = block.dot(directions[count:].reshape(shape))
     moves = moves.reshape(len(moves), estimates.width, -1)
     # The cut-points of ordered levels share one x'b, which then has to be copied for each.
     return np.add(moves, directions[:count], out=None if estimates.n_cuts else moves)

@@ -23,7 +23,7 @@ def check_outliers(problem: Problem, params: Array | None = None) -> None:
     """`params` is a certified answer, or None if there is to be none."""
     data, limit, coordinates = problem.data, _resolution(problem), problem.coordinates
     # A quadratic loss must fit the far row too, so its slope is rightly tiny.
-    if problem.loss.quadratic or data.moments.deviation.max() < 1e-4 * limit:
+    if problem.loss.quadratic or data.moments.deviation.max(initial=0.0) < 1e-4 * limit:
         return
     terms, width = problem.scaled.terms, problem.statement.n_scores
     is_held = sum(terms.powers.values(), np.zeros(terms.size)) > 1e-6

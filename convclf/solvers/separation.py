@@ -198,13 +198,13 @@ def describe(problem: Problem, params: Array, strict: StrictRows) -> Separation:
     """A direction in the solvers' coordinates, in the user's terms and with largest entry 1."""
     data = problem.data
     direction, intercept = problem.coordinates.direction_to_user(params)
-    by_column = direction.reshape(len(direction), -1)
+    by_column = direction if direction.ndim == 2 else direction[:, None]
     effects = np.abs(by_column).max(axis=1) * np.where(
         data.moments.deviation > 0, data.moments.deviation, 1
     )
-    used = effects > 1e-9 * effects.max()
+    used = effects > 1e-9 * effects.max(initial=0.0)
     by_column[~used] = 0.0
-    size = np.abs(direction).max() or 1.0
+    size = np.abs(direction).max(initial=0.0) or 1.0
     count, mask, rows = strict
     kind = "complete" if count == mask.size else "quasi-complete" if count else "none"
     columns = data.columns.labels(np.flatnonzero(used))

@@ -1,0 +1,73 @@
+"""y ~ 1 and y ~ offset(a), against closed forms and statsmodels."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+import convclf as cc
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+@pytest.fixture
+def frame():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"a": rng.normal(size=80), "k": rng.choice(3, 80, p=[0.2, 0.5, 0.3])})
+    return frame.assign(y=1 * (frame.a + rng.logistic(size=80) > 0.8))
+
+
+@pytest.mark.parametrize(
+    ("model", "response"),
+    [
+        *((model, "y") for model in (cc.Logit, cc.Probit, cc.LinearProbability)),
+        *((model, "k") for model in (cc.Logit, cc.OrderedLogit, cc.OrderedProbit)),
+        (cc.LinearProbability, "k"),
+    ],
+)
+@pytest.mark.parametrize("penalty", [None, cc.Lasso(0.1)], ids=repr)
+def test_probabilities_are_the_shares_of_the_classes(frame, model, response, penalty):
+    shares = np.tile(np.bincount(frame[response]) / 80, (80, 1))
+    for rows in frame, dd.from_pandas(frame, npartitions=2):
+        fitted = model(penalty, formula=f"{response} ~ 1").fit(rows)
+        assert_allclose(fitted.predict_proba(rows), shares, 1e-6)
+    assert fitted.coef_.shape[1] == 0 and "Observations" in str(fitted.summary())
+
+
+@pytest.mark.parametrize(
+    ("model", "family"),
+    [(cc.Logit, sm.families.Binomial()), (cc.LeastSquares, sm.families.Gaussian())],
+)
+@pytest.mark.parametrize("terms", ["1", "offset(a)"])
+def test_errors_and_intervals_match_statsmodels(frame, model, family, terms):
+    fitted = model(formula=f"y ~ {terms}").fit(frame)
+    peer = sm.GLM(frame.y, np.ones(80), family, offset=frame.a * (terms != "1")).fit()
+    table, intervals = fitted.summary().table, fitted.predict_interval(frame)
+    assert_allclose(table[["coef", "se"]], np.c_[peer.params, peer.bse], 1e-6)
+    assert_allclose(intervals["prediction"], peer.fittedvalues, 1e-6)
+    assert_allclose(intervals["se"], peer.bse.iloc[0] / family.link.deriv(peer.fittedvalues), 1e-6)
+    with pytest.raises(ValueError, match="no predictor"):
+        fitted.marginal_effects(frame)
+
+
+def test_other_linear_models_and_tools(frame):
+    count, null = frame.y.sum(), cc.Logit(formula="y ~ 1").fit(frame)
+    firth = cc.Logit(cc.Firth(), formula="y ~ 1").fit(frame)
+    assert_allclose(firth.predict_proba(frame)[:, 1], (count + 0.5) / 81, 1e-6)
+    bayes = cc.BayesianLogit(formula="y ~ 1").fit(frame)
+    assert_allclose(bayes.intercept_sd_, np.sqrt(1 / count + 1 / (80 - count)), 1e-6)
+    assert (cc.SVM(formula="k ~ 1").fit(frame).predict(frame) == frame.k.mode()[0]).all()
+    assert not cc.check_separation(frame, formula="y ~ 1")
+    peer = sm.Logit(frame.y, sm.add_constant(frame.a)).fit(disp=0)
+    test = cc.likelihood_ratio_test(null, cc.Logit(formula="y ~ a").fit(frame))
+    assert test.statistic == pytest.approx(peer.llr)
+    search = cc.CrossValidated(null, {"formula": ["y ~ 1", "y ~ a"]}).fit(frame)
+    assert search.curve_["mean"][0] == pytest.approx(-peer.llnull / 80, rel=0.01)
+
+
+@pytest.mark.parametrize("model", [cc.LDA, cc.QDA, cc.KNN, cc.MaxMargin, cc.Perceptron])
+def test_models_that_need_a_predictor_say_so(frame, model):
+    with pytest.raises(ValueError, match="needs a predictor"):
+        model(formula="y ~ 1").fit(frame)
