@@ -126,38 +126,29 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
     terms = problem.terms.linearised(params)
     if terms.bounds is not None:
         violation = max(violation, largest_size(terms.clip(params) - params) / radius)
-    at_zero = value if risk.loss.is_nonnegative and risk.is_convex else None
     for condition in problem.conditions:
         violation = max(violation, condition.violation(params))
         if isinstance(condition, CvxpyCode) and condition.is_penalty:
             # A penalty on differences can be zero far out, where it is known only to rounding.
             magnitude = max(magnitude, condition.resolution(params))
-            is_known = at_zero is not None and condition.is_nonnegative
-            at_zero = at_zero + condition.value(params) if is_known else None  # type: ignore[operator]
 
-    gap = np.inf
-    if at_zero is not None:
-        gap = at_zero + terms.value(params)
+    lagrangian = _lagrangian(problem, iterate, terms, rows, value, magnitude)
+    enough, gap = max(tolerance, violation) * magnitude, np.inf
+    if lagrangian.at_zero is not None:
+        gap = lagrangian.at_zero + terms.value(params)
     if iterate.slopes is not None and not problem.conditions:
-        rest = risk.design, np.arange(risk.size), params[None], iterate.slopes[:, None].copy()
-        gap = min(gap, proposed_gaps(risk, terms, Candidates(np.ones(1), *rest))[1][0])
-    lagrangian, unspent = _lagrangian(problem, iterate, terms, rows, at_zero, magnitude)
-    if gap > tolerance * magnitude:
-        enough = max(tolerance, violation) * magnitude
-        gap = min(
-            gap,
-            unspent
-            + least_gap(
-                lagrangian, risk, max(enough - unspent, unspent), min(gap, 1e3 * magnitude)
-            ),
-        )
-    gradient, pressure = lagrangian.minorant.gradient, None
-    residual = lagrangian.terms.residual(lagrangian.params, gradient)
-    if problem.terms.bounds is not None:
-        pressure = residual - lagrangian.terms.residual(lagrangian.params, gradient, bounded=False)
-        pressure = pressure[: risk.size]
+        answer = params[None], iterate.slopes[:, None].copy()
+        candidates = Candidates(np.ones(1), risk.design, np.arange(risk.size), *answer)
+        gap = min(gap, proposed_gaps(risk, terms, candidates)[1][0])
+    if gap > enough:
+        gap = min(gap, least_gap(lagrangian, risk, enough, min(gap, 1e3 * magnitude)))
     certificate = Certificate.of(max(gap / magnitude, violation), tolerance, is_bound)
-    return Assessment(value + penalty, certificate, violation, residual[: risk.size], pressure)
+
+    residual, pressure = lagrangian.residual[: risk.size], None
+    if problem.terms.bounds is not None:
+        point = lagrangian.params, lagrangian.minorant.gradient
+        pressure = residual - lagrangian.terms.residual(*point, bounded=False)[: risk.size]
+    return Assessment(value + penalty, certificate, violation, residual, pressure)
 
 
 @np.errstate(over="ignore", invalid="ignore", divide="ignore")
@@ -179,13 +170,14 @@ def _lagrangian(
     iterate: Iterate,
     terms: Terms,
     rows: Multipliers,
-    at_zero: float | None,
+    loss: float,
     magnitude: float,
-) -> tuple[Lagrangian, float]:
-    """A budget joins the penalty at its multiplier. Its slackness is returned beside the rest."""
+) -> Lagrangian:
+    """At the solver's multipliers. A budget joins the penalty, with its multiplier as lambda."""
     params, parts, unspent = iterate.params, [rows], 0.0
+    at_zero = loss if problem.loss.is_nonnegative and problem.risk.is_convex else None
     if not problem.conditions:
-        return Lagrangian(terms, params, parts, None, at_zero), unspent
+        return Lagrangian(terms, params, parts, None, at_zero)
     every, size = np.arange(len(params)), len(params)
     places = [every]
     for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
@@ -201,8 +193,9 @@ def _lagrangian(
             parts.append(ConeMultipliers(form, params, multiplier, cost, magnitude))
             places.append(np.append(every, size + np.arange(len(form.prices))))
             size += len(form.prices)
+            at_zero = at_zero + cost if at_zero is not None and condition.is_nonnegative else None
     if size == len(params):
-        return Lagrangian(terms, params, parts, None, at_zero), unspent
+        return Lagrangian(terms, params, parts, None, at_zero, unspent)
     own = (0, size - len(params))
     terms = terms.take(np.pad(every, own, constant_values=-1))
-    return Lagrangian(terms, np.pad(params, own), parts, places, at_zero), unspent
+    return Lagrangian(terms, np.pad(params, own), parts, places, at_zero, unspent)

@@ -30,16 +30,15 @@ class ConeMultipliers:
         # One proximal step from `params` has a dual point whose gradient is near the subgradient.
         linear = np.concatenate([-subgradient, form.prices])
         radius = 1 + abs(params).max()
-        unit = max(abs(linear).max() * radius, 1e-6 * typical)
-        diagonal = np.pad(np.full(count, radius**-2), (0, len(form.prices)))
-        moves, duals = solve_conic(diagonal, linear / unit, matrix, limits, form.dims)
-        own = moves[count:]
+        self.typical = unit = max(abs(linear).max(), 1e-6 * typical / radius)
+        diagonal = np.pad(np.ones(count), (0, len(form.prices)))
+        moves, duals = solve_conic(diagonal, linear / unit, matrix, limits / radius, form.dims)
+        own = radius * moves[count:]
         self.values = into_dual_cones(form, unit * duals)
         self.slacks = limits - matrix[:, count:] @ own
         self.base = cost - form.prices @ own
         self.minorant = Minorant(self._gap(self.values), prices + matrix.T @ self.values)
         self.term_size = abs(matrix).T @ abs(self.values) + abs(prices)
-        self.typical = unit / radius
 
     def _gap(self, values: Array) -> float:
         return abs(self.base + float(values @ self.slacks))

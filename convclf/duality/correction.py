@@ -16,7 +16,7 @@ from ..arrays import Array, add_diagonal, any_of, cholesky, largest_size, solve_
 from ..risks import Risk
 from ..terms import Terms
 from .lagrangian import ROUNDING, Lagrangian
-from .multipliers import Slopes
+from .multipliers import Slopes, Zeros
 
 Solve = Callable[[Array], Array]
 Solver = Callable[[Lagrangian, Array, Array], Solve]  # from a mask and the penalty's curvature
@@ -39,13 +39,13 @@ class Route(NamedTuple):
 
 def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float) -> float:
     """The smallest gap found, by a search that stops at `enough`, or gives up at `useless`."""
-    terms, (slackness, gradient) = lagrangian.terms, lagrangian.minorant
+    gradient = lagrangian.minorant.gradient
+    slackness = lagrangian.minorant.gap + lagrangian.unspent
     best = lagrangian.gap(lagrangian.minorant)
     if best <= enough or not np.isfinite(gradient).all():
         return best
-    residual = terms.residual(lagrangian.params, gradient)
-    for route in _routes(lagrangian, risk, residual):
-        search = _Search(route.lagrangian, residual, enough, useless)
+    for route in _routes(lagrangian, risk, enough):
+        search = _Search(route.lagrangian, enough, useless)
         search.follow(route.mask, route.solver, route.is_complete)
         if route.is_complete and search.best == np.inf:
             search.rescue()
@@ -56,11 +56,11 @@ def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float)
     return best
 
 
-def _routes(lagrangian: Lagrangian, risk: Risk, residual: Array) -> Iterator[Route]:
+def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route]:
     terms, params = lagrangian.terms, lagrangian.params
     moving = terms.is_smooth_at(params)
     if not terms.is_smooth:
-        moving = moving | (residual != 0)
+        moving = moving | (lagrangian.residual != 0)
     if not any_of(moving):
         return
     own = params[: risk.size]
@@ -73,6 +73,12 @@ def _routes(lagrangian: Lagrangian, risk: Risk, residual: Array) -> Iterator[Rou
         used = mask[: risk.size] if risk.design.is_local else mask[: risk.size] | (own != 0)
         return len(risk.columns_of(used)) * risk.n_scores + len(params) - risk.size
 
+    # Far along a separating direction the rows have no curvature left to correct them by.
+    if len(lagrangian.parts) > 1 and risk.loss.smooth and risk.loss.is_nonnegative:
+        value, others = risk.evaluate(own).value, lagrangian.parts[1:]
+        if value < enough and len(params) <= CHEAP_FACTOR:
+            rest = replace(lagrangian, parts=[Zeros(value, risk.size), *others])
+            yield Route(rest, moving, _by_factor, False)
     # A ridge takes up any residual, so perhaps only the other parameters need a correction.
     uncurved = moving & ~terms.curved if terms.powers and not is_known else moving
     if 0 < np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4:
@@ -97,11 +103,9 @@ class _Search:
     It `is_over` once the gap is enough, or about the true excess, or too large to be of use.
     """
 
-    def __init__(
-        self, lagrangian: Lagrangian, residual: Array, enough: float, useless: float
-    ) -> None:
+    def __init__(self, lagrangian: Lagrangian, enough: float, useless: float) -> None:
         self.lagrangian, self.enough, self.useless = lagrangian, enough, useless
-        self.first_residual = self.residual = residual
+        self.residual = lagrangian.residual
         terms, params = lagrangian.terms, lagrangian.params
         self.curvature = terms.curvature(params, lagrangian.minorant.gradient)
         self.steps: list[Array] = []
@@ -141,9 +145,9 @@ class _Search:
         gap = lagrangian.gap(minorant, bend)
         self.best = min(self.best, gap)
         if not minorant.gap < self.useless:
-            self.steps, self.residual, self.is_over = [], self.first_residual, True
+            self.steps, self.residual, self.is_over = [], lagrangian.residual, True
             return None
-        if gap <= self.enough or gap <= 2 * (minorant.gap + step.dot(bend) / 2):
+        if gap <= self.enough or gap <= 2 * (minorant.gap + lagrangian.unspent) + step.dot(bend):
             self.is_over = True
             return None
         if terms.group is not None:

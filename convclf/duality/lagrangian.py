@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..caching import cached_property
 from ..risks import HessianProduct, Minorant
 from ..terms import Terms
 from .multipliers import Multipliers
@@ -41,6 +42,7 @@ class Lagrangian:
     parts: list[Multipliers]
     places: list[Array] | None
     at_zero: float | None
+    unspent: float = 0.0  # the slackness of the budgets that have joined the penalty
 
     def __post_init__(self) -> None:
         self.term_size = self._summed([part.term_size for part in self.parts])
@@ -62,9 +64,13 @@ class Lagrangian:
             [vector] * len(self.parts) if self.places is None else [vector[p] for p in self.places]
         )
 
+    @cached_property
+    def residual(self) -> Array:
+        return self.terms.residual(self.params, self.minorant.gradient)
+
     def gap(self, minorant: Minorant, bend: Any = 0.0) -> float:
         gap = total_gap(self.terms, self.params, minorant, self.term_size, self.at_zero, bend)
-        return float(gap) if gap == gap else np.inf
+        return float(gap) + self.unspent if gap == gap else np.inf
 
     def tilted(self, steps: Sequence[Array]) -> Minorant:
         by_part = zip(self.parts, zip(*map(self._each, steps), strict=True), strict=True)

@@ -52,6 +52,24 @@ class Slopes:
         return HessianProduct(lambda v: self.share * (product @ v), self.share * product.diagonal())
 
 
+class Zeros:
+    """Multipliers of 0, for a loss that is never negative and has all but vanished."""
+
+    term_size = 0.0
+
+    def __init__(self, value: float, size: int) -> None:
+        self.minorant = Minorant(value, np.zeros(size))
+
+    def tilt(self, steps: Sequence[Array]) -> Minorant:
+        return self.minorant
+
+    def hessian(self, mask: Array) -> Array:
+        return np.zeros((np.count_nonzero(mask),) * 2)
+
+    def hessian_product(self) -> HessianProduct:
+        return HessianProduct(np.zeros_like, self.minorant.gradient)
+
+
 @dataclass(eq=False)
 class RowMultipliers:
     """Multipliers m within limits, whose gradient is design' m. Raising one by 1 lowers the gap by
