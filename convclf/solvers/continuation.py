@@ -167,16 +167,31 @@ class Continuation:
         recent = self.recent
         if not working.is_whole:
             recent = [Station(s.lam, s.params[positions], s.gradient[positions]) for s in recent]
+        waiting = None
         for k in window:
             lam, is_wanted = self.stops[k]
+            if waiting is None and self._can_wait(working, recent, k, window):
+                waiting = k
+                continue
             point = working.evaluate(working.predict(recent, lam))
             fits[k] = working.solve(
                 lam, point, *(goals if is_wanted else (STEPPING_TOLERANCE, 1.0))
             )
-            recent = [*recent[-2:], Station(lam, fits[k].point.params, fits[k].point.gradient)]
+            recent = [*recent[-2:], fits[k].point]
+            if waiting is not None:
+                skipped, is_smooth = self.stops[waiting][0], fits[k].is_foreseen
+                fits[waiting], waiting = working.between(recent, skipped, is_smooth, *goals), None
         if working.is_whole:
             self.recent = recent
         return fits
+
+    def _can_wait(self, working: WorkingSet, recent: list[Station], k: int, window: range) -> bool:
+        """On a fine grid every other lambda is fitted after the next, which makes it interpolation."""
+        if not (working.is_whole and self.problem.risk.n_scores == 1 and k + 1 in window):
+            return False
+        lam, is_wanted = self.stops[k + 1]
+        is_fine = is_wanted and self.stops[k][1] and lam > STRIDE * recent[-1].lam
+        return is_fine and len(recent) > 1 and recent[-2].slopes is not None
 
     def _verify(
         self, working: WorkingSet, fits: dict[int, Solved], window: range

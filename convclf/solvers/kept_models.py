@@ -68,7 +68,9 @@ class SparseModel:
         start, gradient, l1 = params[self.entries], gradient[self.entries], l1[self.entries]
         pull, moved, ridge = gradient[:first].sum(), start.copy(), self.terms.l2[first:]
         # A residual r adds r / l1 of the objective to the gap, or under a ridge r^2 / (2 l2).
-        allowed = np.maximum(tolerance * l1[first:], np.sqrt(ridge * enough / len(start) / 4))
+        allowed = np.maximum(
+            tolerance * l1[first:], np.sqrt(ridge * min(enough, tolerance) / len(start) / 40)
+        )
         allowed[allowed == 0] = allowed.max()
         penalty = l1[first:], ridge, self.limits
         hessian = *self.columns[:3], self.means, self.diagonal, len(self.weights.weights)

@@ -27,6 +27,7 @@ from .line_search import backtrack
 MOST_STEPS = 100
 CHEAP_HESSIAN, LARGEST_GRAM = 500, 3000
 MOST_NEGLECT = 0.01
+RELATIVE_MISS, ABSOLUTE_MISS = 0.007, 3e-5  # of a scaled coefficient
 # In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
 ENTRY_COST, STEP_COST = 12, 4e6
 
@@ -36,11 +37,12 @@ class Stalled(Exception):
 
 
 class Station(NamedTuple):
-    """A point of the path, and the gradient of the loss there."""
+    """A point of the path, and the gradient of the loss there, which is Z' `slopes`."""
 
     lam: float
     params: Array
     gradient: Array
+    slopes: Any = None  # by row, times the row's share
 
 
 class Evaluation(NamedTuple):
@@ -48,17 +50,18 @@ class Evaluation(NamedTuple):
     value: float
     gradient: Array
     slopes: Array  # by row, times the row's share
-    curvature: Any
+    curvature: Array
 
 
 class Solved(NamedTuple):
     """The minimiser `goal` of the model at `point`, whose curvature is `stretch` * `weights`."""
 
-    point: Evaluation
+    point: Station
     goal: Array
     weights: RowWeights | PairWeights
     stretch: float
     is_swept: bool  # so that it is not exact
+    is_foreseen: bool  # so well that the path is smooth enough to interpolate
 
 
 class Thresholds:
@@ -85,6 +88,13 @@ def extrapolate(recent: Sequence[Station], lam: float) -> Station:
     return Station(lam, params, late.gradient + length * (late.gradient - early.gradient))
 
 
+def _on_parabola(stations: Sequence[Station], lam: float, n_fields: int = 2) -> Station:
+    a, b, c = (math.log(station.lam / lam + 1e-300) for station in stations)
+    first, second = b * c / ((a - b) * (a - c)), a * c / ((b - a) * (b - c))
+    weights, (_, *fields) = (first, second, 1 - first - second), zip(*stations, strict=True)
+    return Station(lam, *(np.dot(weights, each) for each in fields[:n_fields]))
+
+
 def _guesses(recent: Sequence[Station], lam: float) -> Iterator[Station]:
     """The parabola in log lambda through three stations, if it need not reach far; then the line.
 
@@ -93,13 +103,15 @@ def _guesses(recent: Sequence[Station], lam: float) -> Iterator[Station]:
     if len(recent) == 3:
         a, b, c = (math.log(station.lam / lam + 1e-300) for station in recent)
         if a > b > c > 0 and b * c < 2 * (a - b) * (a - c):
-            first, second = b * c / ((a - b) * (a - c)), a * c / ((b - a) * (b - c))
-            weights, (_, params, gradients) = (
-                (first, second, 1 - first - second),
-                zip(*recent, strict=True),
-            )
-            yield Station(lam, np.dot(weights, params), np.dot(weights, gradients))
+            yield _on_parabola(recent, lam)
     yield extrapolate(recent, lam)
+
+
+def _is_settled(params: Array, goal: Array, floor: float) -> bool:
+    """A rare column's coefficient hardly shows in the objective. The step misses its own end by
+    about as much as the curvature has drifted."""
+    misses = abs(goal - params) * (1.05 - floor)
+    return bool((misses - RELATIVE_MISS * abs(goal)).max() <= ABSOLUTE_MISS)
 
 
 class WorkingSet:
@@ -203,7 +215,7 @@ class WorkingSet:
         penalty = partial(self._penalty, lam=lam)
         objective, previous, is_fresh = point.value + penalty(point.params), np.inf, False
         self.neglect = min(3 * self.neglect + 1e-18, MOST_NEGLECT)
-        for _ in range(MOST_STEPS):
+        for number in range(MOST_STEPS):
             if not (is_fresh or self._can_keep(point, lam)):
                 self._rebuild(point, lam)
                 is_fresh, previous = True, np.inf
@@ -216,9 +228,17 @@ class WorkingSet:
             magnitude = self.problem.magnitude(objective)
             enough = floor * precision * magnitude
             promised, goal = self._step(point, lam, enough, tolerance)
-            if promised <= enough and floor > 0:
-                point, is_swept = point._replace(curvature=None), type(self.model) is SparseModel
-                return Solved(point, goal, self.model.weights, self.stretch, is_swept)
+            if number == 0:
+                is_foreseen = promised <= 30 * enough and _is_settled(
+                    point.params, goal, 1 - (1 - floor) / 4
+                )
+            if (
+                promised <= enough
+                and floor > 0
+                and (tolerance == 1 or _is_settled(point.params, goal, floor))
+            ):
+                station = Station(lam, point.params, point.gradient, point.slopes)
+                return self._solved(station, goal, is_foreseen)
             if not is_fresh:
                 rate = promised / previous
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
@@ -235,6 +255,28 @@ class WorkingSet:
             previous, is_fresh = promised, False
             self.progress.record(point.value + (objective - point.value) / lam)
         raise Stalled
+
+    def between(
+        self, around: Sequence[Station], lam: float, is_smooth: bool, *goals: float
+    ) -> Solved:
+        """The fit at a lambda among three solved ones. Slopes interpolate as the gradient does, so
+        where the path `is_smooth` the model's step from there needs no pass over the rows."""
+        assert self.model is not None
+        guess = _on_parabola(around, lam, 3 if is_smooth else 2)
+        if self.outside @ np.abs(guess.params):
+            return self.solve(lam, self.evaluate(around[-1].params), *goals)
+        is_inside = (
+            self.terms.bounds is None or (self.terms.clip(guess.params) == guess.params).all()
+        )
+        if is_smooth and is_inside:
+            return self._solved(guess, self._step(guess, lam, np.inf, goals[1])[1], False)
+        goal = self._step(guess._replace(params=self.terms.clip(guess.params)), lam)[1]
+        return self.solve(lam, self.evaluate(goal), *goals)
+
+    def _solved(self, point: Station, goal: Array, is_foreseen: bool) -> Solved:
+        assert self.model is not None
+        is_swept = isinstance(self.model, SparseModel)
+        return Solved(point, goal, self.model.weights, self.stretch, is_swept, is_foreseen)
 
     def candidates(self, lams: Array, fits: Sequence[Solved]) -> Candidates:
         design, width, count = self.held.design, self.problem.risk.n_scores, len(fits)
