@@ -10,6 +10,7 @@ from scipy.linalg import solve_triangular
 from .arrays import Array, Matrix, with_zero_column
 from .caching import cached_property
 from .design import Scaling
+from .design.null_space import NullSpace
 from .losses import Multinomial
 from .statement import Statement
 
@@ -23,6 +24,7 @@ class Coordinates:
     aliased: Array
     origin: Array | float = 0.0
     unit: float = 1.0
+    null_space: NullSpace | None = None  # present exactly when some column is aliased
 
     @cached_property
     def score_columns(self) -> Array:

@@ -11,8 +11,9 @@ import numpy as np
 from .arrays import Array, any_of, positions_of
 from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
-from .design import Design, Scaling, independent_columns
-from .design.compression import storage_error
+from .design import Design, Scaling
+from .design.dependencies import find_dependencies
+from .design.null_space import NullSpace
 from .design.remote import in_brief
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
 from .risks import DiscriminantRisk, FirthRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
@@ -68,7 +69,7 @@ class ScaledProblem:
 
 def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
     data = statement.data
-    design, scaling, aliased = _choose_design(statement)
+    design, scaling, aliased, null_space = _choose_design(statement)
     target, offset = data.response.target, data.offset
     origin: Any = 0.0
     unit = 1.0
@@ -79,7 +80,7 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
         target = target - origin
         unit = _response_unit(statement, *in_brief(data.shares, target))
         target /= unit
-    coordinates = Coordinates(statement, scaling, aliased, origin, unit)
+    coordinates = Coordinates(statement, scaling, aliased, origin, unit, null_space)
     risk = _build_risk(coordinates, design, target, offset)
 
     def restate(terms: Terms) -> Terms:
@@ -159,8 +160,9 @@ def _held_columns(statement: Statement) -> tuple[Any, Any]:
     return shrunk.reshape(-1, width).any(axis=1), restricted.reshape(-1, width).any(axis=1)
 
 
-def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array]:
-    """X scaled, the scaling, and the columns left out because nothing else would settle them."""
+def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array, NullSpace | None]:
+    """X scaled, the scaling, the columns left out because nothing else would settle them, and the
+    dependencies that they are in."""
     data, centred = statement.data, statement.intercept
     ones = centred and not isinstance(statement.loss, (Ordinal, Discriminant))
     mean, deviation = data.moments
@@ -177,14 +179,15 @@ def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array]:
     held = np.zeros(len(mean), dtype=bool) if statement.firth else shrunk | restricted
     dropped = empty & ~(restricted & held)
     free = positions_of(~(held | empty))
-    mixing = None
+    mixing = null_space = None
     if len(free) > 1:
         unit_columns = Scaling(ones, free, center[free], spread[free])
         candidates = Design(data.values, unit_columns)
-        rounding = storage_error(data.values, unit_columns)
-        independent, mixing = independent_columns(candidates, data.shares, rounding, centred)
+        (independent, mixing), null_space = find_dependencies(
+            candidates, data.values, unit_columns, data.shares, data.columns, centred
+        )
         if mixing is None and np.count_nonzero(independent) == len(mean):
-            return candidates, unit_columns, free[:0]
+            return candidates, unit_columns, free[:0], None
         dropped[free[~independent]] = True
         free = free[independent]
         if (shrunk | restricted)[free].any():
@@ -199,4 +202,7 @@ def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array]:
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     mixed = None if mixing is None else ones + np.searchsorted(kept, free)
     scaling = Scaling(ones, kept, center[kept], spread[kept], mixed, mixing)
-    return Design(data.values, scaling), scaling, positions_of(dropped & ~(shrunk & held))
+    aliased = positions_of(dropped & ~(shrunk & held))
+    if len(constant := aliased[empty[aliased]]):
+        null_space = NullSpace.of_constants(constant, mean).joined(null_space)
+    return Design(data.values, scaling), scaling, aliased, null_space

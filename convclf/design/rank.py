@@ -1,15 +1,15 @@
 """Which columns repeat earlier ones, and a well-conditioned basis for the rest.
 
 Most designs are cleared by the Gram matrix of a few rows. Otherwise a triangular factor is taken to
-full precision, columns are admitted from left to right as R does, and if the survivors are nearly
+full precision, columns are admitted one at a time as R does, and if the survivors are nearly
 collinear they are replaced by orthonormal mixtures, so that no solver meets their conditioning.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import qr, solve_triangular
 
 from ..arrays import Array, add_diagonal, cholesky, largest_size, smallest_eigenvalue
 from .blocks import Block
@@ -27,9 +27,44 @@ class Basis(NamedTuple):
     mixing: Array | None  # makes the independent columns orthonormal, where that is needed
 
 
+class Admitted(NamedTuple):
+    """The root's columns at `positions` are `axes.T @ triangle`; the axes are orthonormal."""
+
+    positions: Array
+    axes: Array
+    triangle: Array
+
+    def basis(self, n_columns: int) -> Basis:
+        independent, triangle = np.zeros(n_columns, dtype=bool), self.triangle
+        independent[self.positions] = True
+        if not len(triangle) or smallest_eigenvalue(triangle.T @ triangle) > WELL_CONDITIONED:
+            return Basis(independent, None)
+        if (np.diff(self.positions) < 0).any():  # a mixing is triangular in the design's order
+            triangle = qr(triangle[:, self.positions.argsort()], mode="r")[0]
+            triangle *= np.sign(triangle.diagonal())[:, None]
+        return Basis(independent, solve_triangular(triangle, np.eye(len(triangle))))
+
+
+class Root(NamedTuple):
+    """A matrix R with R'R the Gram matrix, whose rank is at most `most`."""
+
+    columns: Callable[[Array], Array]
+    dot: Callable[[Array], Array]
+    height: int
+    most: int
+
+
 def independent_columns(design: Design, shares: Array, rounding: Array, centred: bool) -> Basis:
     """`design` has unit columns, each stored with the absolute error `rounding`. A column of ones
     may come before them, and is passed over, so that a fit can go on to use the same design."""
+    count = len(rounding)
+    if (root := root_if_collinear(design, shares, rounding, centred)) is None:
+        return Basis(np.ones(count, dtype=bool), None)
+    return admit_in_order(root, np.arange(count), rounding).basis(count)
+
+
+def root_if_collinear(design: Design, shares: Array, rounding: Array, centred: bool) -> Root | None:
+    """None if the columns are well conditioned. Arguments are as for `independent_columns`."""
     n_rows, n_columns = design.shape[0], len(rounding)
     ones = design.shape[1] - n_columns
     if min(n_rows, n_columns) > MOST_FREE_COLUMNS:
@@ -38,10 +73,8 @@ def independent_columns(design: Design, shares: Array, rounding: Array, centred:
             "because checking that such a fit exists takes a dense square matrix of that size. "
             "Add a penalty such as Ridge."
         )
-    everything = Basis(np.ones(n_columns, dtype=bool), None)
     if n_columns > n_rows:
-        chunks = _weighted_chunks(design, shares, ones)
-        return _admit_in_order(chunks, n_rows, n_rows - centred, rounding)
+        return _weighted_rows(design, shares, ones, centred)
     safe = max(WELL_CONDITIONED, (10 * largest_size(rounding)) ** 2)
     stride = n_rows // (8 * n_columns + 500)
     # A small design keeps its Gram matrix, which is also a likelihood's first Hessian.
@@ -53,19 +86,23 @@ def independent_columns(design: Design, shares: Array, rounding: Array, centred:
         sample = np.arange(0, len(own), max(1, len(own) * stride // n_rows))
         sample_gram = near.rows(sample).gram(own[sample])[ones:, ones:]
         if smallest_eigenvalue(sample_gram) > safe * max(1.0, 100 / stride):
-            return everything
+            return None
     gram = design.gram(shares)[ones:, ones:]
     if smallest_eigenvalue(gram) > safe:
-        return everything
+        return None
     root = _precise_root(design, shares, gram)
-    chunks = (root[:, start : start + CHUNK] for start in range(0, n_columns, CHUNK))
-    return _admit_in_order(chunks, n_columns, n_columns, rounding)
+    return Root(lambda index: root[:, index], root.dot, n_columns, n_columns)
 
 
-def _weighted_chunks(design: Design, shares: Array, first: int) -> Iterator[Array]:
-    for start in range(first, design.shape[1], CHUNK):
-        index = np.arange(start, min(start + CHUNK, design.shape[1]))
-        yield design.columns(index).toarray() * np.sqrt(shares)[:, None]
+def _weighted_rows(design: Design, shares: Array, ones: int, centred: bool) -> Root:
+    def columns(index: Array) -> Array:
+        ordered, places = np.unique(index, return_inverse=True)
+        return design.columns(ones + ordered).toarray()[:, places] * np.sqrt(shares)[:, None]
+
+    def dot(coef: Array) -> Array:
+        return design.dot(np.pad(coef, ((ones, 0), (0, 0)))) * np.sqrt(shares)[:, None]
+
+    return Root(columns, dot, design.shape[0], design.shape[0] - centred)
 
 
 def _precise_root(design: Design, shares: Array, gram: Array) -> Array:
@@ -82,36 +119,46 @@ def _precise_root(design: Design, shares: Array, gram: Array) -> Array:
     return (vectors * np.sqrt(np.where(values > 2e-14, values, 0.0))).T @ rough
 
 
-def _admit_in_order(chunks: Iterator[Array], height: int, most: int, rounding: Array) -> Basis:
-    """Gram-Schmidt, with each projection done twice to keep the basis orthogonal."""
-    basis, triangle = np.zeros((height, height)), np.zeros((height, height))
+def admit_in_order(
+    root: Root,
+    order: Array,
+    rounding: Array,
+    is_rounding: Callable[[Array, Array, Array], bool] | None = None,
+) -> Admitted:
+    """Gram-Schmidt, with each projection done twice to keep the axes orthogonal.
+
+    `is_rounding(positions, combination, triangle)` may reject a column that `rounding` would admit.
+    That column comes last in each, and `triangle @ combination` is what is left of it.
+    """
+    axes, triangle = np.zeros((2, root.height, root.height))
     admitted: list[int] = []
-    for number, chunk in enumerate(chunks):
+    for start in range(0, len(order), CHUNK):
         earlier = len(admitted)
-        if earlier == most:
+        if earlier == root.most:
             break
-        loadings = basis[:earlier] @ chunk
-        chunk = chunk - basis[:earlier].T @ loadings
-        chunk -= basis[:earlier].T @ (basis[:earlier] @ chunk)
+        chunk = root.columns(order[start : start + CHUNK])
+        loadings = axes[:earlier] @ chunk
+        chunk = chunk - axes[:earlier].T @ loadings
+        chunk -= axes[:earlier].T @ (axes[:earlier] @ chunk)
         for offset in np.flatnonzero(np.linalg.norm(chunk, axis=0) > COLLINEAR):
-            rank, position = len(admitted), number * CHUNK + int(offset)
-            recent = basis[earlier:rank]
+            rank, position = len(admitted), int(order[start + offset])
+            if rank == root.most:
+                break
+            recent = axes[earlier:rank]
             loading = np.concatenate([loadings[:, offset], recent @ chunk[:, offset]])
             rest = chunk[:, offset] - loading[earlier:] @ recent
             rest -= (recent @ rest) @ recent
             length = np.linalg.norm(rest)
+            triangle[:rank, rank], triangle[rank, rank] = loading, length
             if length < 1e-2 and rank:
                 # A dependence that holds up to the rounding of the stored values is exact.
-                coef = solve_triangular(triangle[:rank, :rank], loading)
-                if length < COLLINEAR + rounding[position] + np.abs(coef) @ rounding[admitted]:
+                combination = np.append(-solve_triangular(triangle[:rank, :rank], loading), 1.0)
+                positions, square = np.append(admitted, position), triangle[: rank + 1, : rank + 1]
+                if length < COLLINEAR + np.abs(combination) @ rounding[positions]:
                     continue
-            if rank < most:
-                basis[rank] = rest / length
-                triangle[:rank, rank], triangle[rank, rank] = loading, length
-                admitted.append(position)
-    independent = np.zeros(len(rounding), dtype=bool)
-    independent[admitted] = True
-    triangle = triangle[: len(admitted), : len(admitted)]
-    if not admitted or smallest_eigenvalue(triangle.T @ triangle) > WELL_CONDITIONED:
-        return Basis(independent, None)
-    return Basis(independent, solve_triangular(triangle, np.eye(len(admitted))))
+                if is_rounding is not None and is_rounding(positions, combination, square):
+                    continue
+            axes[rank] = rest / length
+            admitted.append(position)
+    rank = len(admitted)
+    return Admitted(np.array(admitted, dtype=int), axes[:rank], triangle[:rank, :rank])

@@ -60,6 +60,15 @@ class _Averages:
     def _values(self) -> Matrix:
         return self.scenario.values()
 
+    def is_estimable_at(self, values: Matrix) -> bool:
+        """Under a nonlinear link, an effect depends on the scores of the rows it starts from."""
+        space = self.estimates.null_space
+        return space is None or self.estimates.loss.quadratic or not space.is_outside(values).any()
+
+    @cached_property
+    def has_derivatives(self) -> bool:
+        return self.estimates.null_space is None or self.is_estimable_at(self._values)
+
     def _slope(self, block: Block, scores: Array, shares: Array, change: Array) -> Array:
         """The mean's derivative as the scores move by `change`, which is taken as known."""
         link, change = self.estimates.link, np.broadcast_to(change, scores.shape)
@@ -103,16 +112,27 @@ def _base_level(estimates: Estimates, name: Any, levels: Sequence[Any]) -> Any:
 
 
 def _derivative(averages: _Averages, name: Any, diverging: Array) -> Array:
-    """NaN where there is none; under separation the prediction is a step in some variables."""
+    """NaN where it is not estimable or there is none, as for a step that separation makes."""
     estimates, scenario = averages.estimates, averages.scenario
+    if not averages.has_derivatives:
+        return _unknown(estimates)
     if (own := scenario.own_column(name)) is not None:
-        if not diverging[own]:
+        is_estimable = estimates.is_estimable[estimates.n_intercepts + own * estimates.width]
+        if is_estimable and not diverging[own]:
             return averages.along_column(own)
     elif scenario.is_transformed_number(name):
         moves = scenario.derivative(name)
-        if moves is not None and not (abs(moves) @ diverging).any():
+        if not (moves is None or (abs(moves) @ diverging).any() or _leaves_span(estimates, moves)):
             return averages.along(moves)
+    return _unknown(estimates)
+
+
+def _unknown(estimates: Estimates) -> Array:
     return np.full((len(estimates.outcomes or [None]), 1 + len(estimates.flat)), np.nan)
+
+
+def _leaves_span(estimates: Estimates, changes: Matrix) -> bool:
+    return estimates.null_space is not None and estimates.null_space.is_left_by(changes)
 
 
 def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Array]]:
@@ -129,20 +149,23 @@ def _effects(averages: _Averages, discrete: set[Any]) -> Iterator[tuple[Any, Arr
         levels = (0.0, 1.0) if levels is None else levels
         base = _base_level(estimates, name, levels)
         start = averages.mean(rows := scenario.values({name: base}))
-        if estimates.is_unsupported(rows).any():
-            start[:] = np.nan
-        is_plain = not diverging.any() and estimates.support is None
-        codes = scenario.level_rows(name) if is_plain else None
+        is_estimable = averages.is_estimable_at(rows)
+        codes = None if diverging.any() else scenario.level_rows(name)
         for position, level in enumerate(levels):
             if level == base:
                 continue
-            if codes is not None:
-                effect = averages.mean(rows, codes[position] - codes[levels.index(base)]) - start
+            if not is_estimable:
+                effect = _unknown(estimates)
+            elif codes is not None:
+                shift = codes[position] - codes[levels.index(base)]
+                effect = averages.mean(rows, shift) - start
+                if _leaves_span(estimates, shift[None]):
+                    effect[:] = np.nan
             else:
                 effect = averages.mean(changed := scenario.values({name: level})) - start
                 if diverging.any() and (abs(changed - rows) @ diverging).any():
                     effect[:, 1:] = np.nan  # a probability of exactly 0 or 1 has no Wald error
-                if estimates.is_unsupported(changed).any():
+                if estimates.null_space and _leaves_span(estimates, changed - rows):
                     effect[:] = np.nan
             yield label if is_switch else f"{name}[{level}]", effect
 
@@ -157,7 +180,7 @@ def marginal_effects(
     errors = np.full(len(effects), np.nan)
     if estimates.covariance is not None:
         errors = estimates.covariance.errors(effects[:, 1:])
-        errors[errors == 0] = np.nan  # an aliased column
+        errors[errors == 0] = np.nan  # every probability is exactly 0 or 1
     index = pd.Index(labels, tupleize_cols=False)
     if estimates.outcomes is not None:
         index = by_outcome(estimates.outcome_name, estimates.outcomes, index)

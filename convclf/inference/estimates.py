@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Matrix, any_of
+from ..arrays import Array, any_of
 from ..caching import cached_property
 from ..columns import Columns
 from ..design import Block
+from ..design.null_space import NullSpace
 from ..losses import Loss
 from ..problem import Problem
 from ..solution import Solution
@@ -26,7 +27,6 @@ from .complexity import Complexity, effective_df
 from .covariance import Clusters, Covariance, estimate_covariance, plain_risk, residual_df
 from .goodness import Goodness
 from .links import CERTAIN, Link, link_of
-from .support import Support, find_support
 
 
 class Runaway(NamedTuple):
@@ -67,7 +67,12 @@ class Estimates:
     covariance: Covariance | None
     reason: str | None
     runaway: Runaway | None
-    support: Support | None
+    null_space: NullSpace | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (support := state.pop("support", None)) is not None:  # pickled by version 0.2.0
+            state["null_space"] = support.null_space()
+        vars(self).update(state)
 
     @classmethod
     def of(
@@ -81,7 +86,7 @@ class Estimates:
         statement, risk = problem.statement, plain_risk(problem, limit)
         restriction, reason = _restriction(problem)
         complexity: Complexity | None = Complexity(risk.size)
-        covariance = support = None
+        covariance = None
         with serial_blas():
             goodness = Goodness.measure(problem, risk, solution.params)
             needs_spare_rows = risk.loss.quadratic or kind == "HC1"
@@ -96,7 +101,6 @@ class Estimates:
                 reason = f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
             else:
                 covariance = estimate_covariance(problem, solution.params, kind, clusters, limit)
-                support = find_support(problem, risk)
         return cls(
             solution,
             problem.loss,
@@ -113,7 +117,7 @@ class Estimates:
             covariance,
             reason,
             None if limit is None else _runaway(problem, limit),
-            support,
+            problem.coordinates.null_space,
         )
 
     def require_covariance(self, purpose: str) -> Covariance:
@@ -168,11 +172,29 @@ class Estimates:
         leads = self.link.leads(block.dot(coef) + intercepts)
         return np.where(np.abs(leads) > self.runaway.tolerance, leads, 0.0)
 
-    def is_unsupported(self, values: Matrix) -> Array:
-        """A mask of the rows that fall in an interaction's empty cell."""
-        if self.support is None:
-            return np.zeros(values.shape[0], dtype=bool)
-        return self.support.lacks(values)
+    @cached_property
+    def is_estimable(self) -> Array:
+        """A mask of the flat coefficients that do not depend on which columns were left out."""
+        involved = np.isin(np.arange(self.columns.count), self.aliased)
+        involves_intercept = False
+        if self.null_space is not None:
+            involved |= self.null_space.involved
+            involves_intercept = self.null_space.involves_intercept
+        intercepts = np.full(self.n_intercepts, involves_intercept)
+        return ~np.append(intercepts, involved.repeat(self.width))
+
+    def departures(self, contrasts: Array) -> Array:
+        """For each row of weights on the flat coefficients, how it moves along the null space."""
+        assert self.null_space is not None
+        intercepts, slopes = np.hsplit(contrasts, [self.n_intercepts])
+        if self.n_cuts:  # the cut-points move together
+            intercepts = intercepts.sum(axis=1, keepdims=True)
+        return np.hstack(
+            [
+                self.null_space.departures(slopes[:, k :: self.width], intercepts[:, k])
+                for k in range(self.width)
+            ]
+        )
 
     def scores(self, block: Block, offset: Array | None) -> Array:
         """A row for each row, and a column for each intercept."""

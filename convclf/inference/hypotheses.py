@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import linalg, special
 
 from ..arrays import Array
 from ..columns import is_by_name, listing
@@ -16,7 +16,10 @@ from .estimates import Estimates
 
 @dataclass(frozen=True)
 class HypothesisTest:
-    """`statistic` is chi-squared on `df`, or else F on (`df`, `df_error`) where that is finite."""
+    """`statistic` is chi-squared on `df`, or else F on (`df`, `df_error`) where that is finite.
+
+    It is NaN, and so is `p`, if the data cannot determine what the hypothesis is about.
+    """
 
     name: str
     statistic: float
@@ -61,8 +64,8 @@ def _is_matrix(estimates: Estimates, hypothesis: Any) -> bool:
     return all(isinstance(row, list) for row in hypothesis)
 
 
-def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
-    """A matrix with a column for each row of the summary."""
+def _restrictions(estimates: Estimates, hypothesis: Any) -> list[Array]:
+    """For each item of the hypothesis, a matrix with a column for each row of the summary."""
     size = len(estimates.rows.labels)
     if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
         hypothesis = [row for _, row in hypothesis.iterrows()]
@@ -73,7 +76,7 @@ def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
                 f"A matrix of restrictions needs finite numbers in {size} columns, one for each "
                 f"row of the summary, but its shape is {matrix.shape}."
             )
-        return matrix
+        return list(matrix[:, None])
     blocks = []
     for item in hypothesis if isinstance(hypothesis, list) else [hypothesis]:
         weights = item if is_by_name(item) else {item: 1.0}
@@ -82,8 +85,34 @@ def _restrictions(estimates: Estimates, hypothesis: Any) -> Array:
         ]
         if len({len(part) for part in parts}) != 1:
             raise ValueError(f"The names in {item!r} must stand for equally many coefficients.")
-        blocks.append(sum(parts))
-    return np.vstack(blocks)
+        blocks.append(np.sum(parts, axis=0))
+    return blocks
+
+
+def _estimable_part(estimates: Estimates, matrix: Array, items: Array) -> Array | None:
+    """Combinations of the restrictions that span all that the data can test of them, or None if one
+    of the `items` that they belong to has no part in any."""
+    assert estimates.null_space is not None
+    departures, combinations = estimates.departures(matrix), np.eye(len(matrix))
+    if not len(outside := np.flatnonzero(departures.any(axis=1))):
+        return combinations
+    if not estimates.null_space.is_complete:
+        return None
+    # Gaussian elimination, with the pivots and the rank from a QR factorisation.
+    departures = departures[np.ix_(outside, departures.any(axis=0))]
+    departures /= np.abs(departures).max(axis=0)
+    lengths = np.linalg.norm(departures, axis=1)
+    triangle, order = linalg.qr(departures.T / lengths, mode="r", pivoting=True)
+    rank = np.count_nonzero(np.abs(triangle.diagonal()) > 1e-6)
+    pivots, others = order[:rank], order[rank:]
+    ratios = linalg.solve_triangular(triangle[:rank, :rank], triangle[:rank, rank:]).T
+    ratios = np.where(np.abs(ratios) > 1e-9, ratios, 0.0) * lengths[others, None] / lengths[pivots]
+    combinations[np.ix_(outside[others], outside[pivots])] = -ratios
+    combinations = np.delete(combinations, outside[pivots], axis=0)
+    is_left = np.abs(combinations @ matrix) > 1e-9 * (np.abs(combinations) @ np.abs(matrix))
+    combinations = combinations[is_left.any(axis=1)]
+    is_tested = np.isin(items[outside], items[combinations.any(axis=0)])
+    return combinations if is_tested.all() else None
 
 
 def _whiten(excess: Array, root: Array, resolution: float) -> tuple[Array, Array]:
@@ -102,11 +131,17 @@ def _whiten(excess: Array, root: Array, resolution: float) -> tuple[Array, Array
 def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTest:
     covariance = estimates.require_covariance("Wald test")
     _, positions, signs = estimates.rows
-    on_table = _restrictions(estimates, hypothesis)
+    blocks = _restrictions(estimates, hypothesis)
+    on_table = np.vstack(blocks)
     if np.shape(value) not in ((), (len(on_table),)) or not np.isfinite(value).all():
         raise ValueError(f"value must be a finite number, or {len(on_table)}: one a restriction.")
     matrix = np.zeros((len(on_table), len(estimates.flat)))
     matrix[:, positions] = on_table * signs
+    if estimates.null_space is not None:
+        items = np.arange(len(blocks)).repeat([len(block) for block in blocks])
+        if (part := _estimable_part(estimates, matrix, items)) is None:
+            return HypothesisTest("Wald", math.nan, len(matrix), math.nan, covariance.df)
+        matrix, value = part @ matrix, part @ np.broadcast_to(value, len(matrix))
     if covariance.is_unsettled(matrix).any():
         raise ValueError(
             "The hypothesis involves an infinite or undetermined coefficient, which has no Wald "
@@ -115,7 +150,7 @@ def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTe
     excess, root = matrix @ estimates.finite - value, matrix @ covariance.bread
     errors = np.linalg.norm(root, axis=1)
     if not errors.any() or excess[errors == 0].any():
-        raise ValueError("The hypothesis restricts a coefficient that is aliased and held at 0.")
+        raise ValueError("The hypothesis restricts no coefficient that was estimated.")
     used = errors > 0
     excess, root = _whiten(excess[used] / errors[used], root[used] / errors[used, None], 1e-13)
     if covariance.filling is not None:

@@ -48,7 +48,6 @@ def prediction_intervals(
             moves = np.concatenate([moves, np.full((*scores.shape, 1), math.sqrt(noise))], axis=2)
         errors, lower, upper = link.interval(scores, moves, critical)
         unknown = np.zeros(errors.shape, dtype=bool)
-        unknown[estimates.is_unsupported(block.values)] = True
         if unsettled is not None:
             unknown |= _is_unsettled(estimates, block, scores, unsettled)
         if estimates.runaway is not None:
@@ -60,6 +59,8 @@ def prediction_intervals(
     table = Design(values).map(
         work, offset, width=covariance.root.shape[1] * estimates.n_intercepts
     )
+    if estimates.null_space is not None:
+        table[estimates.null_space.is_outside(values)] = np.nan
     columns: Any = list(FIELDS)
     if (outcomes := estimates.outcomes) is not None:
         columns = pd.MultiIndex.from_product(

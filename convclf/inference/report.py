@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ..aliasing import describe_dependencies
 from ..losses import Logistic, Multinomial, Ordinal
 from ..solvers.base import LARGEST_SYSTEM
 from .estimates import Estimates
@@ -64,7 +65,11 @@ def _notes(estimates: Estimates, marks: dict[int, str]) -> list[str]:
     if estimates.runaway is not None:
         notes.append(estimates.runaway.description)
     if "aliased" in marks.values():
-        notes.append("Aliased: constant or collinear with earlier columns, and held at 0.")
+        notes.append("Aliased: constant or collinear with other columns, and held at 0.")
+        if (space := estimates.null_space) is not None:
+            notes[-1] += f" {describe_dependencies(estimates.columns, space)}"
+            if np.count_nonzero(space.involved) > len(estimates.aliased):
+                notes[-1] += " The coefficients that remain include the aliased columns' effects."
     if "undetermined" in marks.values():
         notes.append(
             "Undetermined: it rests on separated rows, or on a single row or cluster, so its "
@@ -91,4 +96,5 @@ def summarise(estimates: Estimates, title: str, level: float, counts: dict[str, 
         estimates.df,
         is_log_odds or (isinstance(loss, Multinomial) and estimates.reference is not None),
         n_constants=estimates.n_cuts or int(estimates.has_intercept),
+        confounded=np.flatnonzero(~estimates.is_estimable[positions]).tolist(),
     )

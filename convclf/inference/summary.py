@@ -53,7 +53,8 @@ class Summary(Printable):
 
     `reason` says why a fit has no p-values. `marks` annotates rows by position, as "aliased".
     `df` is finite where z is referred to Student's t. Each equation starts with `n_constants` rows
-    for its intercept or cut-points.
+    for its intercept or cut-points. The rows in `confounded` depend on which of some collinear
+    columns were left out.
     """
 
     title: str
@@ -67,6 +68,7 @@ class Summary(Printable):
     is_log_odds: bool = False
     digits: int = 4
     n_constants: int = 1
+    confounded: Sequence[int] = ()
 
     @property
     def is_constant(self) -> Array:
@@ -77,11 +79,15 @@ class Summary(Printable):
 
     @property
     def odds_ratios(self) -> pd.DataFrame:
-        """exp(coef) and its interval; against the reference class in a multinomial fit."""
+        """exp(coef) and its interval; against the reference class in a multinomial fit.
+
+        It is NaN for a column that cannot change while the others stay fixed.
+        """
         if not self.is_log_odds:
             raise AttributeError("Only a logit's coefficients are log odds. See marginal_effects.")
         with np.errstate(over="ignore"):
             ratios = np.exp(self.table[["coef", "lower", "upper"]])
+        ratios.iloc[list(self.confounded)] = np.nan
         return ratios.rename(columns={"coef": "odds_ratio"})
 
     @property

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from ..aliasing import warn_of_aliased
+from ..aliasing import warn_of_dependencies
 from ..arrays import Array
 from ..design import Block
 from ..design.remote import is_distributed, refuse_on_dask
@@ -120,7 +120,7 @@ def _solve_limit(problem: Problem, separation: Separation) -> Limit:
         noise = np.abs(system.dot(direction)[tied]).max(initial=0.0)
         jacobian = coordinates.jacobian()
         lead = in_user_terms(jacobian, direction[:, None])[:, 0]
-    warn_of_aliased(problem.data.columns, problem.coordinates.aliased)
+    warn_of_dependencies(coordinates)
     coef, intercept = coordinates.to_user(point.params)
     values = np.where(lead == 0, np.append(intercept, coef), np.copysign(np.inf, lead))
     n_intercepts = np.size(intercept)
