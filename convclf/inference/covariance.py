@@ -26,6 +26,7 @@ from ..solvers.limit import Limit
 from ..solvers.subspace import in_user_terms
 from .influence import cluster_meat, distributed_cluster_meat, row_meat
 from .jackknife import jackknife_meat
+from .nesting import cluster_codes, counted_coefficients
 
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 JACKKNIVES = "CV3", "CV3L"
@@ -48,6 +49,12 @@ class Clusters(NamedTuple):
         codes, labels = pd.factorize(data.align(to_host(given), "cluster"))
         _check_count(labels)
         return cls(codes.astype(np.min_scalar_type(-len(labels))), labels)  # quicker to sort
+
+    def informing(self, limit: Limit | None) -> Array:
+        """The codes of the clusters that still have a part in the likelihood."""
+        if limit is None:
+            return np.arange(len(self.labels))
+        return np.unique(self.codes[limit.is_informative])
 
 
 def _check_count(labels: Any) -> None:
@@ -159,6 +166,13 @@ def residual_df(risk: RowRisk, count: float, rank: int) -> float:
     return count - (rank / risk.n_scores if risk.loss.quadratic else rank)
 
 
+def informative_count(problem: Problem, limit: Limit | None) -> float:
+    """The total weight, less that of the rows that a limit fits exactly."""
+    if limit is None:
+        return problem.data.count
+    return float(np.asarray(problem.data.weights)[limit.is_informative].sum())
+
+
 def estimate_covariance(
     problem: Problem, params: Array, kind: str, clusters: Clusters | None, limit: Limit | None
 ) -> Covariance:
@@ -168,32 +182,38 @@ def estimate_covariance(
         whitener = inverse_root(hessian)
     else:
         whitener = limit.basis @ inverse_root(limit.basis.T @ hessian @ limit.basis)
-    spare = residual_df(risk, count, whitener.shape[1])
+    informative = informative_count(problem, limit)
+    spare = residual_df(risk, informative, whitener.shape[1])
     df, meat, filling = spare if is_linear else math.inf, None, None
     if not whitener.size:
         factor, description = 0.0, "none"
     elif clusters is not None:
-        labels = clusters.labels
-        if labels is None:
+        if clusters.labels is None:
             meat, labels = distributed_cluster_meat(risk, params, whitener)
             _check_count(labels)
-        groups = len(labels)
-        df = groups - 1
+            clusters = Clusters(cluster_codes(problem.data.values, labels), labels)
+        informing, given = clusters.informing(limit), len(clusters.labels)
+        groups, df = len(informing), len(informing) - 1
+        tally = f"{groups:,} clusters"
+        if groups < given:
+            tally += f" (separation fits the other {given - groups:,} exactly)"
         if kind in JACKKNIVES:
             if problem.statement.firth:
                 raise ValueError("The jackknife does not take Firth's penalty. Use cov='cluster'.")
             refits = kind == "CV3" and not is_linear
-            meat = jackknife_meat(risk, params, whitener, *clusters, refits)
-            factor, description = df / groups, f"cluster jackknife ({kind}), {groups:,} clusters"
+            meat = jackknife_meat(risk, params, whitener, *clusters, informing, refits)
+            factor, description = df / groups, f"cluster jackknife ({kind}), {tally}"
         else:
             meat = meat or cluster_meat(risk, params, whitener, clusters.codes)
-            factor, description = groups / df, f"clustered, {groups:,} clusters"
+            factor, description = groups / df, f"clustered, {tally}"
             # As R's vcovCL does, only least squares gets the second correction unasked.
             if kind == "HC1" or (is_linear and kind != "HC0"):
-                factor *= (count - 1) / spare
+                counted = counted_coefficients(problem, clusters.codes, given, limit)
+                factor *= (informative - 1) / residual_df(risk, informative, counted)
     elif kind != "model":
         meat = row_meat(risk, params, whitener, count, LEVERAGE_POWERS[kind])
-        factor, description = 1 / (spare if kind == "HC1" else count), f"robust ({kind})"
+        factor = (informative / spare if kind == "HC1" else 1.0) / count
+        description = f"robust ({kind})"
     elif is_linear:
         filling = _residual_root(risk, params)
         factor, description = 1 / spare, "classical"

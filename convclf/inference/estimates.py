@@ -24,7 +24,14 @@ from ..solvers.base import LARGEST_SYSTEM
 from ..solvers.limit import Limit
 from ..threads import serial_blas
 from .complexity import Complexity, effective_df
-from .covariance import Clusters, Covariance, estimate_covariance, plain_risk, residual_df
+from .covariance import (
+    Clusters,
+    Covariance,
+    estimate_covariance,
+    informative_count,
+    plain_risk,
+    residual_df,
+)
 from .goodness import Goodness
 from .links import CERTAIN, Link, link_of
 
@@ -89,17 +96,9 @@ class Estimates:
         covariance = None
         with serial_blas():
             goodness = Goodness.measure(problem, risk, solution.params)
-            needs_spare_rows = risk.loss.quadratic or kind == "HC1"
             if restriction is not None:
                 complexity = effective_df(problem, solution, cheap=True)
-            elif needs_spare_rows and residual_df(risk, goodness.count, risk.size) <= 0:
-                reason = (
-                    "there are no more observations than coefficients, so nothing is left to "
-                    "measure the error. A sample_weight counts copies of its row."
-                )
-            elif risk.size > LARGEST_SYSTEM:
-                reason = f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
-            else:
+            elif (reason := _why_no_errors(problem, kind, clusters, limit)) is None:
                 covariance = estimate_covariance(problem, solution.params, kind, clusters, limit)
         return cls(
             solution,
@@ -256,6 +255,24 @@ def by_outcome(name: str, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
     codes = np.indices((len(outcomes), len(labels))).reshape(2, -1)
     levels = [pd.Index(each, tupleize_cols=False) for each in (outcomes, labels)]
     return pd.MultiIndex(levels, list(codes), names=[name, None])
+
+
+def _why_no_errors(
+    problem: Problem, kind: str, clusters: Clusters | None, limit: Limit | None
+) -> str | None:
+    risk = plain_risk(problem, limit)
+    rank = risk.size if limit is None else limit.basis.shape[1]
+    needs_spare_rows = rank and (risk.loss.quadratic or kind == "HC1")
+    if needs_spare_rows and residual_df(risk, informative_count(problem, limit), rank) <= 0:
+        return (
+            "there are no more observations than coefficients, so nothing is left to "
+            "measure the error. A sample_weight counts copies of its row."
+        )
+    if risk.size > LARGEST_SYSTEM:
+        return f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
+    if limit is not None and clusters is not None and len(clusters.informing(limit)) == 1:
+        return "separation fits every cluster but one exactly, and clustered errors need two."
+    return None
 
 
 def _restriction(problem: Problem) -> tuple[str | None, str | None]:

@@ -57,14 +57,19 @@ def jackknife_meat(
     whitener: Array,
     clusters: Array,
     labels: Sequence[Any],
+    informing: Array,
     refits: bool,
 ) -> Meat:
-    """The sum of outer products of the whitened moves, centred on the full fit."""
-    _check_size(risk, len(labels), refits)
+    """The sum of outer products of the whitened moves, centred on the full fit.
+
+    Only the clusters whose codes are in `informing` can move it.
+    """
+    _check_size(risk, len(informing), refits)
     size, to_whitened = whitener.shape[1], whitener.T @ risk.hessian(params)
     matrix, unsettled = np.zeros((size, size)), []
     members = np.split(np.argsort(clusters, kind="stable"), np.bincount(clusters).cumsum()[:-1])
-    for label, rows in zip(labels, members, strict=True):
+    for code in informing.tolist():
+        label, rows = labels[code], members[code]
         share, own = risk.shares[rows].sum(), risk.on_rows(rows).evaluate(params, hessian=True)
         assert own.hessian is not None
         values, vectors = np.linalg.eigh(np.eye(size) - share * whitener.T @ own.hessian @ whitener)

@@ -47,6 +47,11 @@ class Limit:
     unsettled: Array
     tolerance: float
 
+    @property
+    def is_informative(self) -> Array:
+        """A mask of the rows that are not fitted exactly, and so have a part in `risk`."""
+        return np.asarray(~self.separation.strict.all(axis=1))
+
 
 @dataclass(eq=False)
 class _OpenEndedRisk(OrdinalRisk):
