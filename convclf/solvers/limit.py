@@ -13,6 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ..aliasing import warn_of_dependencies
 from ..arrays import Array
@@ -26,7 +27,7 @@ from ..solution import Solution
 from ..threads import serial_blas
 from .cone import partition
 from .limit_direction import split_by_ties, standardised_slopes, widest_margin
-from .separation import RowInequalities, Separation, find_separation
+from .separation import RowInequalities, Separation, find_separation, unmixed
 from .subspace import in_user_terms, minimise_over
 
 
@@ -113,12 +114,25 @@ def solve_or_limit(problem: Problem, solver: Any) -> tuple[Solution, Limit | Non
     return limit.solution, limit
 
 
+def _split(problem: Problem, tied: Array) -> tuple[Array, Array]:
+    """Orthonormal bases of the scaled parameters that the tied rows settle, and of the rest."""
+    scaling, risk = problem.coordinates.scaling, problem.scaled.risk
+    every = np.ones(risk.size, dtype=bool)
+    if scaling.mixed is None:
+        return split_by_ties(RowInequalities(risk, every), tied)
+    null = split_by_ties(RowInequalities(unmixed(problem).scaled.risk, every), tied)[1].copy()
+    body = null[risk.n_cuts :].reshape(scaling.width, -1)
+    body[scaling.mixed] = solve_triangular(scaling.mixing, body[scaling.mixed])
+    null, span = np.hsplit(np.linalg.qr(null, mode="complete")[0], [null.shape[1]])
+    return span, null
+
+
 def _solve_limit(problem: Problem, separation: Separation) -> Limit:
     started, scaled, coordinates = time.perf_counter(), problem.scaled, problem.coordinates
     system = RowInequalities(scaled.risk, np.ones(scaled.risk.size, dtype=bool))
     strict, tied = np.flatnonzero(separation.strict), np.flatnonzero(~separation.strict)
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        span, null = split_by_ties(system, tied)
+        span, null = _split(problem, tied)
         risk = _remaining_risk(scaled.risk.with_host_vectors(), separation.strict)
         point, certificate, n_iter = minimise_over(risk, span @ (scaled.start @ span), span)
         direction = widest_margin(system, strict, null, standardised_slopes(coordinates, null))

@@ -144,8 +144,9 @@ def strict_rows(risk: Risk, free: Array, extra: Array | None = None) -> tuple[St
     return StrictRows(int(mask.sum()), mask, np.flatnonzero(mask.any(axis=1))), direction
 
 
-def _unmixed(problem: Problem) -> Problem:
-    """The same problem, with its columns only centred and scaled."""
+def unmixed(problem: Problem) -> Problem:
+    """The same problem, with its columns only centred and scaled. Mixing nearly collinear columns
+    rounds away the exact ties that quasi-separation rests on."""
     twin, scaling = (
         copy.copy(problem),
         replace(problem.coordinates.scaling, mixed=None, mixing=None),
@@ -164,13 +165,17 @@ def find_separation(problem: Problem) -> Separation:
     def among(mask: Array) -> tuple[StrictRows, Array]:
         return strict_rows(scaled.risk, mask, constraint_rows(scaled, mask))
 
-    strict, direction = among(free)
+    try:
+        strict, direction = among(free)
+    except ConvergenceError:
+        if coordinates.scaling.mixed is None:
+            raise
+        return find_separation(unmixed(problem))
     if strict.n_strict:
         check_outliers(problem)
     if coordinates.scaling.mixed is not None:
-        # Mixing nearly collinear columns rounds away the exact ties that quasi-separation rests on.
         with suppress(ConvergenceError):
-            plain = find_separation(_unmixed(problem))
+            plain = find_separation(unmixed(problem))
             if plain and plain.strict.sum() >= strict.n_strict:
                 return plain
     if strict.n_strict and coordinates.scaling.mixed is None:
