@@ -3,6 +3,7 @@
 A fitted model keeps no rows, so the methods that need them take X.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
@@ -18,6 +19,7 @@ from ..inference.covariance import Clusters, check_kind
 from ..inference.effects import marginal_effects
 from ..inference.estimates import Estimates
 from ..inference.hypotheses import HypothesisTest, wald_test
+from ..inference.lost_levels import has_lost_level, lost_levels
 from ..inference.predictions import prediction_intervals
 from ..inference.report import summarise
 from ..inference.scenarios import Scenario
@@ -41,6 +43,7 @@ class InferentialModel(LinearModel):
     _title: ClassVar[str]
     _estimates: Estimates
     _counting: Counting
+    _lost_levels: Mapping[Any, list[Any]] | None = None
     cov: str
     n_dropped_: int
 
@@ -67,6 +70,7 @@ class InferentialModel(LinearModel):
             estimates = Estimates.of(problem, solution, self.cov, clusters, limit)
         fitted = self._fitted(problem, solution) | {"_estimates": estimates}
         fitted["_counting"] = inputs.counting
+        fitted["_lost_levels"] = lost_levels(inputs, problem.data)
         fitted["covariance_"] = estimates.covariance and estimates.covariance.matrix()
         if problem.loss.is_likelihood:
             fitted["separation_"] = limit and limit.separation
@@ -122,8 +126,19 @@ class InferentialModel(LinearModel):
     def wald_test(self, hypothesis: Any, value: Any = 0.0) -> HypothesisTest:
         """Test that linear combinations of the coefficients equal `value`, with the fit's errors.
 
-        `hypothesis` is a name (of a coefficient, or of a term such as a factor), a dict of weights
-        by name, a list of those, or a matrix with a column for each row of the summary.
+        Parameters
+        ----------
+        hypothesis : name, dict, list or matrix
+            A name (of a coefficient, or of a term such as a factor), a dict of weights by name, a
+            list of those, or a matrix with a column for each row of the summary.
+        value : float or array, default=0.0
+            What the combinations are tested against: one number, or one for each.
+
+        Returns
+        -------
+        HypothesisTest
+            Among collinear columns it tests as much as the data determine, which `df` counts. It is
+            NaN if they determine nothing of some name, dict or row in the hypothesis.
         """
         return wald_test(self._inference(), hypothesis, value)
 
@@ -139,12 +154,30 @@ class InferentialModel(LinearModel):
     ) -> pd.DataFrame:
         """Each variable's effect on the prediction, through all its terms, averaged over X.
 
-        A number's effect is a derivative. A factor's, a boolean's, and that of the 0/1 columns in
-        `discrete`, is a change from the base level. `at` is a dict of values at which to hold some
-        variables, or "mean" for the effects at the mean row.
+        A number's effect is a derivative, and a factor's or a boolean's is a change from the base
+        level. An effect that the training rows cannot determine is NaN.
 
-        Rows count as in the fit: by the columns of weights or trials that it named, where X has
-        them, and not at all if `missing="drop"` would leave them out.
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to average over. They count as in the fit: by the columns of weights or trials
+            that it named, where X has them, and not at all if `missing="drop"` would leave them out
+            or left out every row of their level.
+        at : dict or "mean", optional
+            Values at which to hold some variables, or "mean" for the effects at the mean row.
+        discrete : name or list of names, default=()
+            Columns of 0 and 1 whose effect is the change from 0 to 1.
+        sample_weight : array or column name, optional
+            The rows' weights, in place of those that the fit named.
+        offset : array or column name, optional
+            The rows' offsets, which are held fixed.
+        level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `effect`, `se`, `z`, `p`, `lower` and `upper`, for each variable and outcome.
         """
         estimates, X = self._inference(), X.to_frame() if isinstance(X, pd.Series) else X
         frame, variables = X if isinstance(X, pd.DataFrame) else None, estimates.columns.variables
@@ -156,6 +189,9 @@ class InferentialModel(LinearModel):
             )
         X = self._read_unchecked(X) if frame is None else X
         weights = self._counting.weights(X, variables, sample_weight, offset)
+        if frame is not None and self.n_dropped_ and estimates.columns.encoding is not None:
+            is_lost = has_lost_level(frame, weights > 0, estimates.columns, self._lost_levels)
+            weights = np.where(is_lost, 0.0, weights)
         if not weights.all():
             rows = np.flatnonzero(weights)
             if (offset := per_row(offset, frame, "offset")) is not None:
@@ -174,5 +210,21 @@ class InferentialModel(LinearModel):
         return prediction_intervals(self._estimates, values, offset, level, index, noise)
 
     def predict_interval(self, X: Any, offset: Any = None, *, level: float = 0.95) -> pd.DataFrame:
-        """Each row's predicted probability or mean, with its error and confidence interval."""
+        """Each row's predicted probability or mean, with its error and confidence interval.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        offset : array or column name, optional
+            The rows' offsets, if the fit had them and X lacks their columns.
+        level : float, default=0.95
+            The coverage of the intervals.
+
+        Returns
+        -------
+        DataFrame
+            `prediction`, `se`, `lower` and `upper`. All are NaN for a row that breaks a dependency
+            among the training columns, since the data cannot determine its prediction.
+        """
         return self._intervals(X, offset, level, 0.0)

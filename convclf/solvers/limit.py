@@ -114,17 +114,23 @@ def solve_or_limit(problem: Problem, solver: Any) -> tuple[Solution, Limit | Non
     return limit.solution, limit
 
 
-def _split(problem: Problem, tied: Array) -> tuple[Array, Array]:
-    """Orthonormal bases of the scaled parameters that the tied rows settle, and of the rest."""
+def _split(problem: Problem, tied: Array) -> tuple[Array, Array, Array]:
+    """Orthonormal bases of the scaled parameters that the tied rows settle and of the rest, and a
+    basis of the rest in the user's units."""
     scaling, risk = problem.coordinates.scaling, problem.scaled.risk
-    every = np.ones(risk.size, dtype=bool)
-    if scaling.mixed is None:
-        return split_by_ties(RowInequalities(risk, every), tied)
-    null = split_by_ties(RowInequalities(unmixed(problem).scaled.risk, every), tied)[1].copy()
-    body = null[risk.n_cuts :].reshape(scaling.width, -1)
+    plain = problem if scaling.mixing is None else unmixed(problem)
+    system = RowInequalities(plain.scaled.risk, np.ones(risk.size, dtype=bool))
+    span, null = split_by_ties(system, tied)
+    if scaling.mixing is None:
+        return span, null, in_user_terms(plain.coordinates.jacobian(), null)
+    null = null.copy()
+    body = null[risk.n_cuts :].reshape(scaling.width, -1)  # a view, with a row for each column
+    entries, noise = body[scaling.mixed], 1e-14 * np.linalg.norm(scaling.mixing, axis=1)
+    body[scaling.mixed] = entries * (np.abs(entries).max(axis=1) > noise)[:, None]
+    unsettled = in_user_terms(plain.coordinates.jacobian(), null)
     body[scaling.mixed] = solve_triangular(scaling.mixing, body[scaling.mixed])
     null, span = np.hsplit(np.linalg.qr(null, mode="complete")[0], [null.shape[1]])
-    return span, null
+    return span, null, unsettled
 
 
 def _solve_limit(problem: Problem, separation: Separation) -> Limit:
@@ -132,13 +138,13 @@ def _solve_limit(problem: Problem, separation: Separation) -> Limit:
     system = RowInequalities(scaled.risk, np.ones(scaled.risk.size, dtype=bool))
     strict, tied = np.flatnonzero(separation.strict), np.flatnonzero(~separation.strict)
     with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-        span, null = _split(problem, tied)
+        span, null, unsettled = _split(problem, tied)
         risk = _remaining_risk(scaled.risk.with_host_vectors(), separation.strict)
         point, certificate, n_iter = minimise_over(risk, span @ (scaled.start @ span), span)
         direction = widest_margin(system, strict, null, standardised_slopes(coordinates, null))
         noise = np.abs(system.dot(direction)[tied]).max(initial=0.0)
         jacobian = coordinates.jacobian()
-        lead = in_user_terms(jacobian, direction[:, None])[:, 0]
+        lead = in_user_terms(jacobian, direction[:, None])[:, 0] * unsettled.any(axis=1)
     warn_of_dependencies(coordinates)
     coef, intercept = coordinates.to_user(point.params)
     values = np.where(lead == 0, np.append(intercept, coef), np.copysign(np.inf, lead))
@@ -163,4 +169,4 @@ def _solve_limit(problem: Problem, separation: Separation) -> Limit:
     # Far from the origin, a lead is a small difference between large products.
     rounding = 1e-14 * (np.abs(jacobian) @ np.abs(direction))[:n_intercepts].max()
     tolerance = min(1e-8 + 10 * noise + rounding, 0.25)
-    return Limit(solution, separation, risk, span, lead, in_user_terms(jacobian, null), tolerance)
+    return Limit(solution, separation, risk, span, lead, unsettled, tolerance)
