@@ -2,6 +2,7 @@
 
 import pickle
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
@@ -172,3 +173,26 @@ def test_score_takes_any_labels_that_fit_does():
     x = np.arange(8.0)[:, None]
     for y in 0.5 + (x[:, 0] > 3), pd.cut(x[:, 0], 2):
         assert cc.SVM().fit(x, y).score(x, y) == 1
+
+
+@pytest.mark.parametrize("make", [cc.Logit, cc.OrderedLogit, cc.LeastSquares])
+@pytest.mark.parametrize("terms", [None, "x * g", "x + C(g)", "x + C(g.str.upper())"])
+def test_effects_leave_out_a_level_that_was_dropped_with_its_y(frame, make, terms):
+    X, y = frame[["x", "g"]].set_axis(frame.index // 2), frame.y.where(frame.g != "d").to_numpy()
+    model = make(formula=terms and f"~ {terms}", missing="drop").fit(X, y)
+    with pytest.warns(cc.DroppedRowsWarning, match="no complete row with level 'd' of 'g'"):
+        found = model.marginal_effects(X)
+    assert_same(found, model.marginal_effects(X[X.g != "d"]))
+    with pytest.raises(ValueError, match="unseen level 'e'"):
+        model.marginal_effects(X.replace("a", "e"))
+    with pytest.raises(ValueError, match="none is left"):
+        model.marginal_effects(X[X.g == "d"])
+
+
+def test_effects_leave_out_a_computed_level_and_one_that_dask_dropped(frame):
+    gaps = frame.assign(y=frame.y.where(frame.n == 1).where(frame.g != "d"), k=frame.index % 3)
+    gaps.loc[frame.n > 1, "k"] = 7
+    X, kept = gaps[["x", "g", "k"]], gaps.dropna()
+    for data, terms in (gaps, "g + C(k + 1)"), (dd.from_pandas(gaps, 3), "g + C(k)"):
+        model = cc.Logit(formula=f"y ~ x + {terms}", missing="drop").fit(data)
+        assert_same(model.marginal_effects(X), model.marginal_effects(kept))
