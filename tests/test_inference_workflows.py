@@ -193,6 +193,6 @@ def test_effects_leave_out_a_computed_level_and_one_that_dask_dropped(frame):
     gaps = frame.assign(y=frame.y.where(frame.n == 1).where(frame.g != "d"), k=frame.index % 3)
     gaps.loc[frame.n > 1, "k"] = 7
     X, kept = gaps[["x", "g", "k"]], gaps.dropna()
-    for data, terms in (gaps, "g + C(k + 1)"), (dd.from_pandas(gaps, 3), "g + C(k)"):
-        model = cc.Logit(formula=f"y ~ x + {terms}", missing="drop").fit(data)
+    for rows, terms in (gaps, "g + C(k + 1)"), (dd.from_pandas(gaps, 3), "g + C(k)"):
+        model = cc.Logit(formula=f"y ~ x + {terms}", missing="drop").fit(rows)
         assert_same(model.marginal_effects(X), model.marginal_effects(kept))
