@@ -6,6 +6,7 @@ A fitted model keeps no rows, so the methods that need them take X.
 from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -43,7 +44,7 @@ class InferentialModel(LinearModel):
     _title: ClassVar[str]
     _estimates: Estimates
     _counting: Counting
-    _lost_levels: Mapping[Any, list[Any]] | None = None
+    _lost_levels: Mapping[Any, list[Any]] = MappingProxyType({})
     cov: str
     n_dropped_: int
 

@@ -18,43 +18,42 @@ from ..inputs import Inputs
 from ..observations import Observations
 
 
-def _unknown_values(frame: pd.DataFrame, columns: Columns) -> Iterator[tuple[Any, pd.Series]]:
-    """Each factor's name, with its values that are none of its levels, indexed by position."""
-    frame = frame.reset_index(drop=True)
-    for name, levels in columns.variables.items():
-        if levels is not None and name in frame.columns:
-            yield name, frame[name][~frame[name].isin(levels)].dropna()
-    for source, levels in columns.encoding.levels.items():
-        is_computed = source.code is not None and source.declares is None
-        if levels is not None and is_computed and set(source.variables) <= set(frame.columns):
-            complete = frame[list(source.variables)].dropna()
-            values = source.evaluate(complete)
-            values = values.column if isinstance(values, Declared) else values
-            yield source.name, values.set_axis(complete.index)[lambda v, k=levels: ~v.isin(k)]
+def _unknown(values: pd.Series, levels: Any) -> pd.Series:
+    return values[~values.isin(levels)].dropna()
 
 
-def lost_levels(inputs: Inputs, data: Observations) -> dict[Any, list[Any]] | None:
-    """By factor. None if they are not known, as for rows that are not in memory."""
-    if not data.n_dropped or data.columns.encoding is None:
+def lost_levels(inputs: Inputs, data: Observations) -> dict[Any, list[Any]]:
+    """For each factor, where the rows are at hand to tell."""
+    if not data.n_dropped or inputs.whole is not None or not isinstance(inputs.X, pd.DataFrame):
         return {}
-    if inputs.whole is not None:
-        return None
-    left_out = np.ones(len(inputs.X), dtype=bool)
-    left_out[data.row_numbers] = False
-    unknown = _unknown_values(inputs.X[left_out], data.columns)
-    return {name: values.unique().tolist() for name, values in unknown if len(values)}
+    return {
+        name: _unknown(inputs.X[name], levels).unique().tolist()
+        for name, levels in data.columns.variables.items()
+        if levels is not None
+    }
+
+
+def _factors(frame: pd.DataFrame, columns: Columns) -> Iterator[tuple[Any, pd.Series, Any]]:
+    """The name, values and levels of each factor, whether a column or a formula's expression."""
+    for name, levels in columns.variables.items():
+        if levels is not None:
+            yield name, frame[name], levels
+    for source, levels in columns.encoding.levels.items():
+        if levels is not None and source.code is not None and source.declares is None:
+            values = source.evaluate(frame)
+            yield source.name, values.column if isinstance(values, Declared) else values, levels
 
 
 def has_lost_level(
-    frame: pd.DataFrame, is_used: Array, columns: Columns, lost: Mapping[Any, list[Any]] | None
+    frame: pd.DataFrame, is_used: Array, columns: Columns, lost: Mapping[Any, list[Any]]
 ) -> Array:
-    """A mask over the rows, with a warning. If `lost` is None, any unknown level counts."""
+    """A mask over the rows, with a warning. Of a factor not in `lost`, any unknown level counts."""
     is_lost, used, found = np.zeros(len(frame), dtype=bool), np.flatnonzero(is_used), []
-    if lost is not None and not lost:
+    if not set(columns.variables) <= set(frame.columns):  # which reading the rows will report
         return is_lost
-    for name, values in _unknown_values(frame.take(used), columns):
-        values = values if lost is None else values[values.isin(lost.get(name, []))]
-        if len(values):
+    for name, values, levels in _factors(frame.take(used).reset_index(drop=True), columns):
+        values = _unknown(values, levels)
+        if len(values := values[values.isin(lost[name])] if name in lost else values):
             is_lost[used[values.index]] = True
             found.append(f"{counted('level', values.unique().tolist())} of {name!r}")
     if is_lost[used].all():
