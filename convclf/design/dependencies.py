@@ -57,17 +57,17 @@ def _null_space(
 ) -> NullSpace:
     scaling, triangle, count = single.scaling, admitted.triangle, len(rounding)
     if count > root.height and len(aliased) > MOST_WIDE_DEPENDENCIES:
-        probes = np.zeros((count, PROBES))
-        probes[aliased] = np.random.default_rng(0).uniform(1, 2, (len(aliased), PROBES))
-        own, targets, owners = sparse.csc_array(probes), root.dot(probes), np.full(PROBES, -1)
+        vectors, owners = np.zeros((count, PROBES)), np.full(PROBES, -1)
+        vectors[aliased] = np.random.default_rng(0).uniform(1, 2, (len(aliased), PROBES))
+        targets = root.dot(vectors)
     else:
-        own = sparse.eye_array(count, format="csc")[:, aliased]
-        targets, owners = root.columns(aliased), scaling.kept[aliased]
+        vectors, owners = 1.0 * (np.arange(count)[:, None] == aliased), scaling.kept[aliased]
+        targets = root.columns(aliased)
     loadings = admitted.axes @ targets
     lengths = np.linalg.norm(targets - admitted.axes.T @ loadings, axis=0)
     coef = solve_triangular(triangle, loadings)
 
-    sizes = single.sizes @ own + single.sizes[admitted.positions] @ np.abs(coef)
+    sizes = single.sizes @ vectors + single.sizes[admitted.positions] @ np.abs(coef)
     noise = DOUBLE_PRECISION + 4 * np.finfo(float).eps * sizes
     is_coarse = lengths > COLLINEAR + noise
     noise += 4 * lengths
@@ -82,19 +82,20 @@ def _null_space(
         coef[is_used[:, k], k] = np.linalg.lstsq(part, loadings[:, k], rcond=0)[0]
     lengths += np.linalg.norm(triangle @ coef - loadings, axis=0)
 
-    to_user = sparse.csc_array(
-        (1 / scaling.scale, (scaling.kept, np.arange(count))), (single.values.shape[1], count)
-    )
-    on_admitted = to_user[:, admitted.positions]
-    vectors = sparse.csc_array(to_user @ own - on_admitted @ sparse.csc_array(coef))
-    center = np.zeros(vectors.shape[0])
-    center[scaling.kept] = scaling.center
+    def in_user_units(unit: Array) -> Matrix:
+        columns, rows = unit.T.nonzero()
+        starts = np.searchsorted(columns, np.arange(len(owners) + 1))
+        entries = unit[rows, columns] / scaling.scale[rows], scaling.kept[rows], starts
+        return sparse.csc_array(entries, (single.values.shape[1], len(owners)))
+
+    margins = np.zeros_like(vectors)
+    vectors[admitted.positions], margins[admitted.positions] = -coef, errors * is_used
     stored = float((rounding / single.sizes).max())
     return NullSpace(
         owners,
-        vectors,
-        on_admitted @ sparse.csc_array(errors * is_used),
-        -center @ vectors,
+        in_user_units(vectors),
+        in_user_units(margins),
+        -(scaling.center / scaling.scale) @ vectors,
         1e-8 + 30 * lengths,
         np.where(is_coarse, 4 * max(stored, SINGLE_EPSILON), DOUBLE_PRECISION),
     )

@@ -16,6 +16,7 @@ from ..caching import cached_property
 from ..namespaces import beside, namespace, to_host
 from .blocks import Block, Scaling
 from .design import Design
+from .remote import is_remote
 
 SINGLE_EPSILON = float(np.finfo(np.float32).eps)
 
@@ -48,34 +49,46 @@ class SinglePrecision:
         """The root mean square of each column before it is centred."""
         return np.hypot(1.0, self.scaling.center / self.scaling.scale)
 
-    @cached_property
-    def is_rounded(self) -> Array:
-        """A mask of the columns that are in single precision. It takes a pass over the rows."""
-        scales = np.zeros(self.values.shape[1])
+    def _counts(self, values: Matrix) -> list[Array]:
+        """For each column, numbers that are positive if it has values of each of the two kinds."""
+        width = values.shape[1]
+        scales = np.zeros(width)
         scales[self.scaling.kept] = self.scaling.scale
 
         def work(block: Block) -> list[Array]:
             rows = block.values
             if sparse.issparse(rows):
                 masks = _classify(rows.data, scales[rows.indices])
-                return [np.bincount(rows.indices[mask], minlength=len(scales)) for mask in masks]
+                return [np.bincount(rows.indices[mask], minlength=width) for mask in masks]
             masks = _classify(rows, beside(rows, scales))
             return [to_host(namespace(rows).any(mask, axis=0)).astype(int) for mask in masks]
 
-        n_double, n_rounded = Design(self.values).reduce(work, width=4 * self._row_length)
-        return ((n_double == 0) & (n_rounded > 0))[self.scaling.kept]
+        counts = Design(values).reduce(work, width=1 if sparse.issparse(values) else 4 * width)
+        return [each[self.scaling.kept] for each in counts]
 
-    @property
-    def _row_length(self) -> int:
-        return 1 if sparse.issparse(self.values) else self.values.shape[1]
+    @cached_property
+    def may_be_rounded(self) -> Array:
+        """A mask of the columns in which a few rows show no value of double precision."""
+        values = self.values.sampled() if is_remote(self.values) else self.values
+        n_rows = values.shape[0]
+        return self._counts(values[np.arange(0, n_rows, 1 + n_rows // 100)])[0] == 0
+
+    @cached_property
+    def is_rounded(self) -> Array:
+        """A mask of the columns that are in single precision. It takes a pass over the rows."""
+        n_double, n_rounded = self._counts(self.values)
+        return (n_double == 0) & (n_rounded > 0)
 
     def explains(self, positions: Array, combination: Array, triangle: Array) -> bool:
         """Whether the short vector `triangle @ combination` is only these columns' rounding."""
         length, sizes = triangle[-1, -1], self.sizes[positions]
         terms = np.abs(combination) * sizes
-        if length > SINGLE_EPSILON * terms.sum():  # which spares most designs the pass
-            return False
-        if length > SINGLE_EPSILON * terms @ self.is_rounded[positions]:
+        errors = SINGLE_EPSILON * terms
+        if (  # the first two spare most designs the pass
+            length > errors.sum()
+            or length > errors @ self.may_be_rounded[positions]
+            or length > errors @ self.is_rounded[positions]
+        ):
             return False
         # Exact powers of a rounded x can come as close: for unit columns 1, x, ..., x^d the least
         # singular values are about r^(d - 1) and r^d, with d >= 2. Rounding has no such forerunner.

@@ -51,8 +51,10 @@ def has_lost_level(
     is_lost, used, found = np.zeros(len(frame), dtype=bool), np.flatnonzero(is_used), []
     if not set(columns.variables) <= set(frame.columns):  # which reading the rows will report
         return is_lost
+    is_known = np.ones(len(used), dtype=bool)
     for name, values, levels in _factors(frame.take(used).reset_index(drop=True), columns):
-        values = _unknown(values, levels)
+        values = _unknown(values[is_known], levels)  # an expression inherits its columns' verdict
+        is_known[values.index] = False
         if len(values := values[values.isin(lost[name])] if name in lost else values):
             is_lost[used[values.index]] = True
             found.append(f"{counted('level', values.unique().tolist())} of {name!r}")

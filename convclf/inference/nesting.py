@@ -10,7 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import Block, Design
-from ..design.remote import Remote
+from ..design.remote import Remote, is_remote
 from ..problem import Problem
 from ..solvers.limit import Limit
 
@@ -41,14 +41,17 @@ def _nested_columns(problem: Problem, codes: Any, n_clusters: int) -> tuple[Arra
     data, coded = problem.data, _contrast_terms(problem)
     mean, deviation = data.moments
     is_nested = (deviation > 0) & np.isclose(deviation**2, mean * (1 - mean), rtol=1e-9, atol=0)
-    if not (is_nested.any() or coded):
-        return is_nested, False
     places = np.arange(n_clusters.bit_length())
 
     def work(block: Block, codes: Array) -> tuple[Array, Array]:
         bits = np.column_stack([np.ones(len(codes)), (codes[:, None] >> places) & 1])
         return block.transpose_dot(bits), bits.sum(axis=0)
 
+    if is_nested.any() and not is_remote(data.values):  # a few rows refute most, and save a pass
+        rows = np.arange(0, len(codes), 1 + len(codes) // 1000)
+        is_nested &= _is_in_one_cluster(Design(data.values[rows]).reduce(work, codes[rows])[0])
+    if not (is_nested.any() or coded):
+        return is_nested, False
     counts, totals = Design(data.values).reduce(work, codes, width=1 + len(places))
     is_nested &= _is_in_one_cluster(counts)
     for positions, contrasts in coded:
