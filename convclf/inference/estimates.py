@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Matrix, any_of
+from ..arrays import Array, any_of
 from ..caching import cached_property
 from ..columns import Columns
 from ..design import Block
+from ..design.null_space import NullSpace
 from ..losses import Loss
 from ..problem import Problem
 from ..solution import Solution
@@ -23,10 +24,16 @@ from ..solvers.base import LARGEST_SYSTEM
 from ..solvers.limit import Limit
 from ..threads import serial_blas
 from .complexity import Complexity, effective_df
-from .covariance import Clusters, Covariance, estimate_covariance, plain_risk, residual_df
+from .covariance import (
+    Clusters,
+    Covariance,
+    estimate_covariance,
+    informative_count,
+    plain_risk,
+    residual_df,
+)
 from .goodness import Goodness
 from .links import CERTAIN, Link, link_of
-from .support import Support, find_support
 
 
 class Runaway(NamedTuple):
@@ -67,7 +74,12 @@ class Estimates:
     covariance: Covariance | None
     reason: str | None
     runaway: Runaway | None
-    support: Support | None
+    null_space: NullSpace | None = None
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if (support := state.pop("support", None)) is not None:  # pickled by version 0.2.0
+            state["null_space"] = support.null_space()
+        vars(self).update(state)
 
     @classmethod
     def of(
@@ -81,22 +93,13 @@ class Estimates:
         statement, risk = problem.statement, plain_risk(problem, limit)
         restriction, reason = _restriction(problem)
         complexity: Complexity | None = Complexity(risk.size)
-        covariance = support = None
+        covariance = None
         with serial_blas():
             goodness = Goodness.measure(problem, risk, solution.params)
-            needs_spare_rows = risk.loss.quadratic or kind == "HC1"
             if restriction is not None:
                 complexity = effective_df(problem, solution, cheap=True)
-            elif needs_spare_rows and residual_df(risk, goodness.count, risk.size) <= 0:
-                reason = (
-                    "there are no more observations than coefficients, so nothing is left to "
-                    "measure the error. A sample_weight counts copies of its row."
-                )
-            elif risk.size > LARGEST_SYSTEM:
-                reason = f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
-            else:
+            elif (reason := _why_no_errors(problem, kind, clusters, limit)) is None:
                 covariance = estimate_covariance(problem, solution.params, kind, clusters, limit)
-                support = find_support(problem, risk)
         return cls(
             solution,
             problem.loss,
@@ -113,7 +116,7 @@ class Estimates:
             covariance,
             reason,
             None if limit is None else _runaway(problem, limit),
-            support,
+            problem.coordinates.null_space,
         )
 
     def require_covariance(self, purpose: str) -> Covariance:
@@ -168,11 +171,29 @@ class Estimates:
         leads = self.link.leads(block.dot(coef) + intercepts)
         return np.where(np.abs(leads) > self.runaway.tolerance, leads, 0.0)
 
-    def is_unsupported(self, values: Matrix) -> Array:
-        """A mask of the rows that fall in an interaction's empty cell."""
-        if self.support is None:
-            return np.zeros(values.shape[0], dtype=bool)
-        return self.support.lacks(values)
+    @cached_property
+    def is_estimable(self) -> Array:
+        """A mask of the flat coefficients that do not depend on which columns were left out."""
+        involved = np.isin(np.arange(self.columns.count), self.aliased)
+        involves_intercept = False
+        if self.null_space is not None:
+            involved |= self.null_space.involved
+            involves_intercept = self.null_space.involves_intercept
+        intercepts = np.full(self.n_intercepts, involves_intercept)
+        return ~np.append(intercepts, involved.repeat(self.width))
+
+    def departures(self, contrasts: Array) -> Array:
+        """For each row of weights on the flat coefficients, how it moves along the null space."""
+        assert self.null_space is not None
+        intercepts, slopes = np.hsplit(contrasts, [self.n_intercepts])
+        if self.n_cuts:  # the cut-points move together
+            intercepts = intercepts.sum(axis=1, keepdims=True)
+        return np.hstack(
+            [
+                self.null_space.departures(slopes[:, k :: self.width], intercepts[:, k])
+                for k in range(self.width)
+            ]
+        )
 
     def scores(self, block: Block, offset: Array | None) -> Array:
         """A row for each row, and a column for each intercept."""
@@ -234,6 +255,24 @@ def by_outcome(name: str, outcomes: list[Any], labels: Any) -> pd.MultiIndex:
     codes = np.indices((len(outcomes), len(labels))).reshape(2, -1)
     levels = [pd.Index(each, tupleize_cols=False) for each in (outcomes, labels)]
     return pd.MultiIndex(levels, list(codes), names=[name, None])
+
+
+def _why_no_errors(
+    problem: Problem, kind: str, clusters: Clusters | None, limit: Limit | None
+) -> str | None:
+    risk = plain_risk(problem, limit)
+    rank = risk.size if limit is None else limit.basis.shape[1]
+    needs_spare_rows = rank and (risk.loss.quadratic or kind == "HC1")
+    if needs_spare_rows and residual_df(risk, informative_count(problem, limit), rank) <= 0:
+        return (
+            "there are no more observations than coefficients, so nothing is left to "
+            "measure the error. A sample_weight counts copies of its row."
+        )
+    if risk.size > LARGEST_SYSTEM:
+        return f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
+    if limit is not None and clusters is not None and len(clusters.informing(limit)) == 1:
+        return "separation fits every cluster but one exactly, and clustered errors need two."
+    return None
 
 
 def _restriction(problem: Problem) -> tuple[str | None, str | None]:
