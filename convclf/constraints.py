@@ -13,6 +13,7 @@ from scipy import sparse
 
 from .arrays import Array, Matrix
 from .columns import Columns, counted, is_by_name, listing
+from .design.frames import as_pandas
 from .errors import InfeasibleError
 from .parameters import Parameters, check_number
 from .penalties import Penalty, column_weights, is_weighted, power_formula
@@ -123,7 +124,7 @@ class Linear(Constraint):
 
     def rows(self, columns: Columns, n_scores: int) -> tuple[Matrix, Array, Array]:
         """(A, lower, upper), with A sparse and acting on `coef.ravel()`."""
-        given = self.A
+        given = as_pandas(self.A, "A")
         if isinstance(given, Mapping | pd.Series):
             given = columns.spread(given, 0.0, "A")
         elif isinstance(given, pd.DataFrame):

@@ -80,7 +80,7 @@ def _read_penalties(penalties: Any, problem: Problem) -> tuple[list[Any], list[P
         # the cross-validated errors optimistic.
         lam = float(f"{1 / problem.data.weights.sum():.2g}")
         penalties = [None, Ridge(lam), Lasso(lam), Bridge(lam, 1.5)]
-        penalties += [Firth()] * isinstance(problem.loss, BinaryLikelihood)
+        penalties += [Firth()] * problem.loss.is_plain(BinaryLikelihood)
     if isinstance(penalties, Penalty):
         penalties = [penalties]
     chosen = list(penalties.values() if isinstance(penalties, Mapping) else penalties)

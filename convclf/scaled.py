@@ -73,7 +73,7 @@ def scale(statement: Statement) -> tuple[ScaledProblem, Coordinates]:
     target, offset = data.response.target, data.offset
     origin: Any = 0.0
     unit = 1.0
-    if isinstance(statement.loss, Squared):
+    if statement.loss.is_plain(Squared):
         target, offset = target if offset is None else target - offset, None
         shares, seen = in_brief(data.shares, target)
         origin = shares @ seen if statement.intercept else 0.0

@@ -120,3 +120,18 @@ def test_public_data_that_were_stored_in_single_precision():
         cc.Logit().fit(votes, "democ")
     aliased = cc.LinearProbability().fit(votes, "democ").solution_.aliased
     assert aliased == ("cvote", "clinexp", "clchexp", "cincshr", "win88", "cwin")
+
+
+@pytest.mark.parametrize("name", ["copy", "sum", "share of a count"])
+def test_other_methods_do_not_fit_the_rounding(name):
+    frame, y = frame_of(ROUNDED[name]), LATENT > 0
+    rest = frame.iloc[:, :-1]
+    with pytest.warns(cc.AliasedColumnsWarning, match="determined by 'c0'"):
+        found = cc.QDA().fit(frame, y).predict_proba(frame)
+    assert_allclose(found, cc.QDA().fit(rest, y).predict_proba(rest))
+    expected = cc.LeastSquares().fit(rest, LATENT).predict(rest)
+    for make in cc.PCR, cc.PLS:
+        assert_allclose(make(frame.shape[1]).fit(frame, LATENT).predict(frame), expected, atol=1e-6)
+    for model, response in (cc.LeastSquares(), LATENT), (cc.Logit(), y):
+        with pytest.raises(ValueError, match="size"):
+            cc.SubsetSelection(model, size=frame.shape[1]).fit(frame, response)

@@ -6,13 +6,21 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, smallest_eigenvalue
 from ..columns import Columns
 from .blocks import Scaling
 from .compression import storage_error
 from .design import Design
 from .null_space import DOUBLE_PRECISION, NullSpace
-from .rank import COLLINEAR, Admitted, Basis, Root, admit_in_order, root_if_collinear
+from .rank import (
+    COLLINEAR,
+    WELL_CONDITIONED,
+    Admitted,
+    Basis,
+    Root,
+    admit_in_order,
+    root_if_collinear,
+)
 from .single_precision import SINGLE_EPSILON, SinglePrecision
 
 # With more columns than rows, dependencies beyond this many give way to a few random combinations.
@@ -33,6 +41,25 @@ def find_dependencies(
     if not len(aliased := np.flatnonzero(~basis.independent)):
         return basis, None
     return basis, _null_space(root, admitted, aliased, single, rounding)
+
+
+def without_single_rounding(root: Array, values: Matrix, scaling: Scaling) -> Array:
+    """A square root of the unit columns' Gram matrix, with each dependency that holds but for
+    single precision made exact. It is for methods that keep every column."""
+    count = root.shape[1]
+    if not 1 < count <= len(root) or smallest_eigenvalue(root.T @ root) > WELL_CONDITIONED:
+        return root
+    admitted = admit_in_order(
+        Root(lambda index: root[:, index], root.dot, len(root), count),
+        np.arange(count),
+        storage_error(values, scaling),
+        SinglePrecision(values, scaling).explains,
+    )
+    exact = root.copy()
+    for position in np.setdiff1d(np.arange(count), admitted.positions):
+        earlier = admitted.axes[: np.searchsorted(admitted.positions, position)]
+        exact[:, position] = (earlier @ root[:, position]) @ earlier
+    return exact
 
 
 def _fineness(columns: Columns) -> Array:

@@ -11,6 +11,7 @@ from scipy.sparse.linalg import LinearOperator, svds
 from ..arrays import Array, scale_rows
 from ..design import Design, Scaling
 from ..design.compression import compress, storage_error
+from ..design.dependencies import without_single_rounding
 from ..design.rank import COLLINEAR
 from ..observations import Observations
 
@@ -45,6 +46,7 @@ class Spread:
         check_entries(size, data, f"{count:,} components", "Ask for fewer, or use a Ridge penalty")
         if self.is_compressed:
             root, self.response, _ = compress(self.design, data.shares, response)
+            root = without_single_rounding(root, data.values, self.scaling)
             self.design, self.roots = Design(root), np.ones(width)
         else:
             self.roots = np.sqrt(data.shares)

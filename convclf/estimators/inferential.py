@@ -14,6 +14,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..columns import counted
+from ..design.frames import as_pandas
 from ..errors import quiet_fits
 from ..inference.complexity import effective_df
 from ..inference.covariance import Clusters, check_kind
@@ -180,6 +181,7 @@ class InferentialModel(LinearModel):
         DataFrame
             `effect`, `se`, `z`, `p`, `lower` and `upper`, for each variable and outcome.
         """
+        X = as_pandas(X)
         estimates, X = self._inference(), X.to_frame() if isinstance(X, pd.Series) else X
         frame, variables = X if isinstance(X, pd.DataFrame) else None, estimates.columns.variables
         shared = {name for each in vars(self)["_offsets"] for name in each.variables} & {*variables}

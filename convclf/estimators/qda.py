@@ -13,9 +13,10 @@ from scipy import linalg
 from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
 from ..columns import listing
-from ..design import Block, Design, Moments, Scaling, independent_columns
-from ..design.compression import storage_error
+from ..design import Block, Design, Moments, Scaling
+from ..design.dependencies import find_dependencies
 from ..design.moments import without_rounding
+from ..design.null_space import NullSpace
 from ..design.remote import is_remote
 from ..elsewhere import gather
 from ..losses import Loss
@@ -80,10 +81,10 @@ class QDA(BayesRule):
         means, scatter = class_moments(Design(data.values), data, full=is_tall)
         squares = scatter.diagonal(axis1=1, axis2=2) if is_tall else scatter
         moments = overall_moments(data, means, squares)
-        scaling = _usable_columns(data, moments, drop_collinear=shrinkage == 0)
+        scaling, null_space = _usable_columns(data, moments, drop_collinear=shrinkage == 0)
         kept, basis = scaling.kept, None
         aliased = np.setdiff1d(np.arange(data.columns.count), kept)
-        warn_of_aliased(data.columns, aliased)
+        warn_of_aliased(data.columns, aliased, null_space=null_space)
 
         is_wide = shrinkage > 0 and len(kept) > len(data.weights)
         is_plain = scaling.mixing is None and not len(aliased) and is_tall
@@ -153,18 +154,21 @@ def _check_size(data: Observations, counts: Array) -> None:
         )
 
 
-def _usable_columns(data: Observations, moments: Moments, *, drop_collinear: bool) -> Scaling:
+def _usable_columns(
+    data: Observations, moments: Moments, *, drop_collinear: bool
+) -> tuple[Scaling, NullSpace | None]:
     mean, deviation = moments
-    kept, mixing = np.flatnonzero(deviation), None
+    kept, mixing, null_space = np.flatnonzero(deviation), None, None
     if not len(kept):
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
     if drop_collinear and len(kept) > 1:
         scaling = Scaling(False, kept, mean[kept], deviation[kept])
-        design, rounding = Design(data.values, scaling), storage_error(data.values, scaling)
-        independent, mixing = independent_columns(design, data.shares, rounding, True)
+        (independent, mixing), null_space = find_dependencies(
+            Design(data.values, scaling), data.values, scaling, data.shares, data.columns, True
+        )
         kept = kept[independent]
     mixed = None if mixing is None else np.arange(len(kept))
-    return Scaling(False, kept, mean[kept], deviation[kept], mixed, mixing)
+    return Scaling(False, kept, mean[kept], deviation[kept], mixed, mixing), null_space
 
 
 def _row_basis(design: Design) -> Array:

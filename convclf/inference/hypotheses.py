@@ -10,7 +10,8 @@ import pandas as pd
 from scipy import linalg, special
 
 from ..arrays import Array
-from ..columns import is_by_name, listing
+from ..columns import is_by_name, listing, suggestion
+from ..design.frames import as_pandas
 from .estimates import Estimates
 
 
@@ -49,7 +50,10 @@ def table_rows(estimates: Estimates, key: Any) -> Array:
         columns = estimates.columns.positions(key)
     except ValueError:
         known = listing(dict.fromkeys(names), 20)
-        raise ValueError(f"The model has no coefficient or term {key!r}. It has {known}.") from None
+        hint = suggestion(key, [*names, *estimates.columns.terms])
+        raise ValueError(
+            f"The model has no coefficient or term {key!r}. It has {known}.{hint}"
+        ) from None
     return np.flatnonzero(np.isin(estimates.column_of(positions), columns))
 
 
@@ -66,7 +70,7 @@ def _is_matrix(estimates: Estimates, hypothesis: Any) -> bool:
 
 def _restrictions(estimates: Estimates, hypothesis: Any) -> list[Array]:
     """For each item of the hypothesis, a matrix with a column for each row of the summary."""
-    size = len(estimates.rows.labels)
+    size, hypothesis = len(estimates.rows.labels), as_pandas(hypothesis, "hypothesis")
     if isinstance(hypothesis, pd.DataFrame) and not isinstance(hypothesis.columns, pd.RangeIndex):
         hypothesis = [row for _, row in hypothesis.iterrows()]
     if not is_by_name(hypothesis) and _is_matrix(estimates, hypothesis):

@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import sparse
 
 from ..arrays import Array, Matrix
-from ..columns import Columns, listing
+from ..columns import Columns, listing, suggestion
 from ..design import Design, check_finite
 from ..design.encoding import encode_frame
 
@@ -42,7 +42,10 @@ class Scenario:
             return key
         if self.columns.names is None and key in (titles := self.columns.titles):
             return titles.index(key)
-        raise ValueError(f"The model has no variable {key!r}. It has {listing(variables, 20)}.")
+        raise ValueError(
+            f"The model has no variable {key!r}. It has {listing(variables, 20)}."
+            + suggestion(key, variables)
+        )
 
     def at(self, values: Any) -> "Scenario":
         if values is None:

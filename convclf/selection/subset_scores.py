@@ -15,6 +15,7 @@ import numpy as np
 from ..arrays import Array, smallest_eigenvalue
 from ..design import Basis, Design, independent_columns
 from ..design.compression import Compressed, compress, storage_error
+from ..design.dependencies import without_single_rounding
 from ..design.rank import COLLINEAR, WELL_CONDITIONED
 from ..penalties import Ridge
 from ..problem import Problem
@@ -60,7 +61,8 @@ class Scorer:
 
     @cached_property
     def data(self) -> Compressed:
-        return compress(Design(self.values, self.scaling), self.shares, self._response())
+        data = compress(Design(self.values, self.scaling), self.shares, self._response())
+        return data._replace(root=without_single_rounding(data.root, self.values, self.scaling))
 
     @cached_property
     def is_well_conditioned(self) -> bool:

@@ -12,10 +12,10 @@ from ..arrays import Array
 from ..certificate import Iterate
 from ..code_rows import Rows
 from ..conditions import BudgetLimit, CvxpyCode, LinearRows
-from .faint_curvature import hessian_root
 from ..risks import Risk
 from ..scaled import ScaledProblem
 from ..terms import Terms, limit_kinds
+from .faint_curvature import hessian_root
 
 
 def _margin_rows(risk: Risk) -> Rows:

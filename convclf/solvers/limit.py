@@ -22,7 +22,7 @@ from ..design.remote import is_distributed, refuse_on_dask
 from ..errors import ConvergenceError, SeparationError
 from ..losses.ordinal import FAR
 from ..problem import Problem
-from ..risks import OrdinalRisk, Point, Risk, RowRisk, VectorRisk
+from ..risks import OrdinalRisk, Risk, VectorRisk
 from ..solution import Solution
 from ..threads import serial_blas
 from .cone import partition
@@ -62,14 +62,14 @@ class _OpenEndedRisk(OrdinalRisk):
 
     closed: Array = field(kw_only=True)
 
-    def _evaluate(self, params: Array, hessian: bool) -> Point:
-        if (np.diff(params[: self.n_cuts])[self.closed] >= 0).any():
-            return Point(params, np.inf, np.full(self.size, np.nan))
-        return RowRisk._evaluate(self, params, hessian)
+    def is_ordered(self, params: Array) -> bool:
+        return not (np.diff(params[: self.n_cuts])[self.closed] >= 0).any()
 
-    def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
-        upper, lower = self._ends(block.dot(params[self.n_cuts :]), params, target, FAR)
-        return self.loss.interval_derivatives(upper + offset[:, 0], lower + offset[:, 1])
+    def _row_ends(
+        self, block: Block, params: Array, target: Array, offset: Any
+    ) -> tuple[Array, Array]:
+        upper, lower = super()._row_ends(block, params, target, None)
+        return upper + offset[:, 0], lower + offset[:, 1]
 
 
 def _remaining_risk(risk: Risk, strict: Array) -> Risk:

@@ -8,7 +8,6 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from ..aliasing import warn_of_dependencies
@@ -18,6 +17,7 @@ from ..columns import Columns
 from ..coordinates import Coordinates
 from ..design import Design, check_finite, read_matrix
 from ..design.encoding import encode_frame
+from ..design.frames import as_frame
 from ..design.remote import is_distributed
 from ..design.sources import Source
 from ..errors import ConvergenceError
@@ -84,7 +84,7 @@ class Path:
         An ordered model has a last axis for its intercepts. A DataFrame is read by name and encoded
         as the problem's was, and gives its own offset if that came from its columns.
         """
-        columns, frame = self._columns, X if isinstance(X, pd.DataFrame) else None
+        columns, frame = self._columns, as_frame(X)
         if frame is not None and columns.names is not None:
             values = encode_frame(frame, columns)
         elif columns.encoding is not None:
