@@ -110,19 +110,20 @@ class Coordinates:
             return params
         others = sum((w for q, w in terms.powers.items() if q != 1), np.zeros(terms.size))
         is_tied = ((terms.l1 > 0) & (others == 0))[self.source] & (self.source >= 0)
-        by_column = params.reshape(-1, width)
-        low, high = np.sort(by_column, axis=1).T[width // 2 - 1 : width // 2 + 1]
-        return params - is_tied * np.clip(by_column.mean(axis=1), low, high).repeat(width)
+        by_column = params.reshape(len(params) // width, width, -1)
+        low, high = np.sort(by_column, axis=1).swapaxes(0, 1)[width // 2 - 1 : width // 2 + 1]
+        shifts = np.clip(by_column.mean(axis=1), low, high).repeat(width, axis=0)
+        return params - (is_tied[:, None] * shifts).reshape(params.shape)
 
     def to_user(self, params: Array) -> tuple[Array, Any]:
+        """A further axis of `params`, for several answers, is carried along."""
         coef, intercept = self.direction_to_user(self._least_shift(params))
         if (bounds := self.statement.terms.bounds) is not None:
             # A parameter on its bound must come back exactly on the user's bound.
-            flat = coef.reshape(-1)
-            for bound in bounds:
-                on_bound = np.isclose(flat, bound, rtol=1e-15, atol=0)
-                flat[on_bound] = bound[on_bound]
-        return coef + 0.0, (intercept + self.origin)[()]
+            flat = coef.reshape(bounds.shape[1], -1)
+            for bound in bounds[:, :, None]:
+                np.copyto(flat, bound, where=np.isclose(flat, bound, rtol=1e-15, atol=0))
+        return coef + 0.0, (intercept.T + self.origin).T[()]
 
     def from_user(self, coef: Array, intercept: Array) -> Array:
         statement, scaling = self.statement, self.scaling

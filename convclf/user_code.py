@@ -71,7 +71,7 @@ def coded_conditions(pieces: Sequence[Piece], size: int) -> list[CvxpyCode]:
     shares = np.array([[bool(one & other) for one in ids] for other in ids])
     count, sets = connected_components(sparse.csr_array(shares))
     conditions = []
-    for members in (np.flatnonzero(sets == number) for number in range(count)):
+    for members in (np.flatnonzero(sets == number).tolist() for number in range(count)):
         kinds = {pieces[k].is_penalty for k in members}
         conditions.append(
             CvxpyCode(

@@ -39,10 +39,9 @@ class Route(NamedTuple):
 
 def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float) -> float:
     """The smallest gap found, by a search that stops at `enough`, or gives up at `useless`."""
-    gradient = lagrangian.minorant.gradient
     slackness = lagrangian.minorant.gap + lagrangian.unspent
     best = lagrangian.gap(lagrangian.minorant)
-    if best <= enough or not np.isfinite(gradient).all():
+    if best <= enough or not largest_size(lagrangian.minorant.gradient) < np.inf:
         return best
     for route in _routes(lagrangian, risk, enough):
         search = _Search(route.lagrangian, enough, useless)
@@ -66,13 +65,6 @@ def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route
     own = params[: risk.size]
     is_known = risk.loss.smooth and risk.known_hessian(own) is not None
 
-    def side(mask: Array) -> int:
-        """A Hessian is formed for all the scores of a column, and elsewhere for all in use."""
-        if risk.n_scores == 1 and risk.design.is_local:
-            return int(np.count_nonzero(mask))
-        used = mask[: risk.size] if risk.design.is_local else mask[: risk.size] | (own != 0)
-        return len(risk.columns_of(used)) * risk.n_scores + len(params) - risk.size
-
     # Far along a separating direction the rows have no curvature left to correct them by.
     if len(lagrangian.parts) > 1 and risk.loss.smooth and risk.loss.is_nonnegative:
         value, others = risk.evaluate(own).value, lagrangian.parts[1:]
@@ -80,11 +72,11 @@ def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route
             rest = replace(lagrangian, parts=[Zeros(value, risk.size), *others])
             yield Route(rest, moving, _by_factor, False)
     # A ridge takes up any residual, so perhaps only the other parameters need a correction.
-    uncurved = moving & ~terms.curved if terms.powers and not is_known else moving
-    if 0 < np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4:
-        solver = _by_factor if side(uncurved) <= CHEAP_FACTOR else _by_products
+    uncurved = moving & ~terms.curved if terms.powers and not is_known else None
+    if uncurved is not None and 0 < np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4:
+        solver = _by_factor if _side(risk, params, uncurved) <= CHEAP_FACTOR else _by_products
         yield Route(lagrangian, uncurved, solver, False)
-    size = side(moving)
+    size = _side(risk, params, moving)
     is_worth_sampling = not is_known or size <= CHEAP_SAMPLE or not risk.design.is_local
     if risk.loss.smooth and size <= CHEAP_FACTOR and is_worth_sampling and risk.sample is not None:
         parts = [Slopes(risk, own, risk.sample), *lagrangian.parts[1:]]
@@ -95,6 +87,14 @@ def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route
         yield Route(lagrangian, moving, _by_products, True)
     if size <= LARGEST_FACTOR:
         yield Route(lagrangian, moving, partial(_by_products, preconditioned=True), True)
+
+
+def _side(risk: Risk, params: Array, mask: Array) -> int:
+    """A Hessian is formed for all the scores of a column, and away from memory for all in use."""
+    if risk.n_scores == 1 and risk.design.is_local:
+        return int(np.count_nonzero(mask))
+    used = (mask if risk.design.is_local else mask | (params != 0))[: risk.size]
+    return len(risk.columns_of(used)) * risk.n_scores + len(params) - risk.size
 
 
 class _Search:

@@ -17,7 +17,7 @@ from .penalty import overshoot, penalty_gap
 # more is exactly feasible for columns that differ from ours by the same share.
 ROUNDING = 2e-15
 # For a quadratic the gap equals the excess, and its last digits must not put it below.
-ROUNDED_UP = 1.001
+ROUNDED_UP = 1 + 1e-7
 
 
 def total_gap(
@@ -45,6 +45,9 @@ class Lagrangian:
     unspent: float = 0.0  # the slackness of the budgets that have joined the penalty
 
     def __post_init__(self) -> None:
+        self.term_size, self.minorant = self.parts[0].term_size, self.parts[0].minorant
+        if len(self.parts) == 1:
+            return
         self.term_size = self._summed([part.term_size for part in self.parts])
         if self.places is not None:  # an own variable is as well known as the parameters
             self.term_size = self.term_size + np.max(self.parts[0].term_size)
@@ -73,6 +76,9 @@ class Lagrangian:
         return float(gap) + self.unspent if gap == gap else np.inf
 
     def tilted(self, steps: Sequence[Array]) -> Minorant:
+        if len(self.parts) == 1:
+            gap, change = self.parts[0].tilt(steps)
+            return Minorant(gap, self.minorant.gradient + change)
         by_part = zip(self.parts, zip(*map(self._each, steps), strict=True), strict=True)
         gaps, changes = zip(*(part.tilt(own) for part, own in by_part), strict=True)
         return Minorant(sum(gaps), self.minorant.gradient + self._summed(changes))

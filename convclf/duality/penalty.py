@@ -24,17 +24,18 @@ def penalty_gap(
 
     `bend` is the expected change in the powers' slopes, and only helps to share v with the groups.
     """
-    gap = 0.0
+    gap: Any = 0.0
     if terms.group is not None and terms.group_scale is not None:
         pull = _group_pulls(terms, params, gradient + bend)
         # A group whose weight is below the rounding of a column's pull must not be blamed for it.
         pull *= abs(pull) > rounding / 2
         taken = pull / np.maximum(_dual_norms(terms, pull), 1.0)
         grouped = Terms(terms.size, group=terms.group, group_scale=terms.group_scale)
-        gap, gradient = max(grouped.value(params) + taken @ params, 0.0), gradient - taken
+        gap, gradient = max(grouped.value(params) + float(taken @ params), 0.0), gradient - taken
     excess = abs(gradient)
     if not terms.powers and terms.bounds is None:
-        return gap + np.where(excess <= rounding, excess, np.inf).sum(axis=-1)
+        excess[excess > rounding] = np.inf
+        return gap + np.add.reduce(excess, -1)
     if 1.0 in terms.powers:
         excess = np.maximum(excess - terms.l1, 0.0)
     signs = np.sign(gradient)

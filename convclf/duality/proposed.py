@@ -33,8 +33,8 @@ def proposed_gaps(risk: Risk, terms: Terms, candidates: Candidates) -> tuple[Arr
     lams, _, positions, params, multipliers = candidates
     values, row_gaps = _check_rows(risk, candidates)
     products = risk.design.transpose_dot(multipliers.reshape(-1, multipliers.shape[-1]).T)
-    gradients = products.reshape(len(products), -1, len(lams)).transpose(2, 0, 1)
-    gradients = gradients.reshape(len(lams), -1)
+    by_candidate = products.reshape(len(products), -1, len(lams)).transpose(2, 0, 1)
+    gradients = by_candidate.reshape(len(lams), -1)
     # A parameter at zero adds nothing if its lasso outweighs its gradient.
     counts = (abs(gradients) > lams[:, None] * terms.l1).any(axis=0) | (
         terms.clip(0 * terms.l1) != 0

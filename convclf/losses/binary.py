@@ -15,14 +15,6 @@ FAR_TAIL = 20.0
 TINY = 1e-300
 
 
-def entropy_bound(probability: Array, change: Array) -> Array:
-    """At least q log(q / p) - q + p, for p = probability and q = p + change >= 0.
-
-    Summed over the classes that is the relative entropy, which is a logit's Fenchel-Young gap.
-    """
-    return change * change / (2 * probability + at_most(change, 0.0))
-
-
 class BinaryLikelihood(BinaryLoss):
     """-log F(y f) for a symmetric distribution function F."""
 
@@ -76,11 +68,12 @@ class Logistic(BinaryLikelihood):
     def move_slopes(
         self, target: Array, scores: Array, local: Derivatives, change: Array
     ) -> tuple[Array, Array]:
-        # With p the probability of the wrong class, the slope is -y p and the curvature p (1 - p).
-        xp, wrong = namespace(scores), abs(local.slope) + TINY
-        right, rise = local.curvature / wrong + TINY, -target * change
-        rise = xp.minimum(xp.maximum(rise, -wrong), right)
-        return -target * rise, entropy_bound(wrong, rise) + entropy_bound(right, -rise)
+        # With p the probability of the wrong class, the slope is -y p and the curvature c is
+        # p (1 - p). The gap is a relative entropy, at most change^2 / max(2 c - |change|, c).
+        xp, curvature = namespace(scores), local.curvature + TINY
+        lowest = target * local.slope
+        rise = xp.minimum(xp.maximum(-target * change, lowest), curvature / (TINY**0.5 - lowest))
+        return -target * rise, rise * rise / (2 * curvature - xp.minimum(abs(rise), curvature))
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

@@ -7,9 +7,9 @@ import numpy as np
 
 from ..arrays import Array, Expression
 from ..columns import listing
-from ..namespaces import OwnEntries, at_least, namespace
+from ..namespaces import OwnEntries, at_least, at_most, namespace
 from .base import Derivatives, Loss
-from .binary import TINY, entropy_bound
+from .binary import TINY
 
 
 @dataclass(repr=False)
@@ -61,7 +61,8 @@ class Multinomial(Loss):
         xp, by_class, change = namespace(scores), local.curvature.T + TINY, change.T
         change = change - by_class * xp.sum(change, axis=0)
         change = change / at_least(xp.max(-change / by_class, axis=0), 1.0)
-        return change.T, xp.sum(entropy_bound(by_class, change), axis=0)
+        # The gap is a relative entropy. For q = p + change, this is at least q log(q / p) - q + p.
+        return change.T, xp.sum(change * change / (2 * by_class + at_most(change, 0.0)), axis=0)
 
     def expression(
         self, target: Array, scores: Expression, weights: Array

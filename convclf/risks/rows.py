@@ -118,19 +118,33 @@ class RowRisk(Risk):
 
 
 class ScalarRisk(RowRisk):
+    # On small data the certificate starts from the solver's last derivatives.
+    _last_rows: tuple[Block, bytes, Array, Any] | None = None
+
     def scores(self, params: Array) -> Array:
         scores = self.design.dot(params)
         return scores if self.offset is None else scores + self.offset
 
     def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
-        scores = block.dot(params)
-        return self.loss.derivatives(target, scores if offset is None else scores + offset)
+        return self._rows_at(block, params, target, offset)[1]
+
+    def _rows_at(
+        self, block: Block, params: Array, target: Array, offset: Any
+    ) -> tuple[Array, Any]:
+        last, key = self._last_rows, params.tobytes()
+        if last is not None and last[0] is block and last[1] == key:
+            return last[2:]
+        scores = block.dot(params) if offset is None else block.dot(params) + offset
+        local = self.loss.derivatives(target, scores)
+        if target is self.target:  # the block is all of the rows
+            self._last_rows = block, key, scores, local
+        return scores, local
 
     def _move(
         self, block: Block, params: Array, steps: Sequence[Array], target: Array, offset: Any
     ) -> tuple[Any, Array]:
-        scores = block.dot(params) if offset is None else block.dot(params) + offset
-        local, moves = self.loss.derivatives(target, scores), [block.dot(step) for step in steps]
+        scores, local = self._rows_at(block, params, target, offset)
+        moves = [block.dot(step) for step in steps]
         wanted = local.curvature * sum(moves[1:], moves[0])
         change, gaps = self.loss.move_slopes(target, scores, local, wanted)
         return local._replace(slope=change), gaps

@@ -26,7 +26,7 @@ from .working_set import Solved, Stalled, Station, Thresholds, WorkingSet, extra
 # Lambda falls by at most the first factor between fits, and by the second within a window.
 STRIDE, WINDOW, MOST_IN_WINDOW = 0.7, 0.55, 12
 STEPPING_TOLERANCE = 1e-3
-MOST_SLOPES = 100_000  # that wait for their certificates, beyond a window's worth
+MOST_SLOPES = 100_000  # that wait for their certificates, unless X is far larger
 # A fit that fails with no column missing is made this much more precise, so many times.
 TIGHTENING, MOST_TIGHTENINGS = 1e-2, 2
 
@@ -130,8 +130,9 @@ class Continuation:
                 window = self._window(position)
                 working = self._screen(self.stops[window[-1] if window else -1][0])
             if working.is_whole:
-                n_slopes = self.problem.risk.design.shape[0] * self.problem.risk.n_scores
-                count = max(MOST_IN_WINDOW, MOST_SLOPES // n_slopes)
+                risk = self.problem.risk
+                n_slopes = max(MOST_SLOPES, risk.design.entries // 8)
+                count = max(MOST_IN_WINDOW, n_slopes // (risk.design.shape[0] * risk.n_scores))
                 window = range(position, min(position + count, len(self.stops)))
             position = window.stop
             ready |= self._verify(working, self._fit(working, window), window)
@@ -179,19 +180,20 @@ class Continuation:
             )
             recent = [*recent[-2:], fits[k].point]
             if waiting is not None:
-                skipped, is_smooth = self.stops[waiting][0], fits[k].is_foreseen
-                fits[waiting], waiting = working.between(recent, skipped, is_smooth, *goals), None
+                fits[waiting] = working.between(recent, self.stops[waiting][0], *goals)
+                waiting = None
         if working.is_whole:
             self.recent = recent
         return fits
 
     def _can_wait(self, working: WorkingSet, recent: list[Station], k: int, window: range) -> bool:
-        """On a fine grid every other lambda is fitted after the next, which makes it interpolation."""
+        """Where the path is easily foreseen, a lambda is skipped and then interpolated."""
         if not (working.is_whole and self.problem.risk.n_scores == 1 and k + 1 in window):
             return False
         lam, is_wanted = self.stops[k + 1]
         is_fine = is_wanted and self.stops[k][1] and lam > STRIDE * recent[-1].lam
-        return is_fine and len(recent) > 1 and recent[-2].slopes is not None
+        has_slopes = len(recent) > 1 and recent[-2].slopes is not None
+        return is_fine and has_slopes and working.surprise <= 1
 
     def _verify(
         self, working: WorkingSet, fits: dict[int, Solved], window: range
@@ -203,7 +205,8 @@ class Continuation:
             return {}
         lams = np.array([self.stops[k][0] for k in stops])
         candidates = working.candidates(lams, [fits.pop(k) for k in stops])
-        verdicts, answers = assess_candidates(problem, candidates, tolerance), {}
+        verdicts = assess_candidates(problem, candidates, tolerance)
+        answers: dict[int, Answer] = {}
         for row, (objective, certificate, gradient) in enumerate(verdicts):
             k, params = stops[row], candidates.params[row]
             lam, is_wanted = self.stops[k]

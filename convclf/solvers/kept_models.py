@@ -17,6 +17,8 @@ from .sweeps import sweep_rows
 class GramModel:
     """The Hessian as a matrix, with a factor that follows the active set."""
 
+    is_exact = True
+
     def __init__(
         self,
         held: HeldColumns,
@@ -45,6 +47,8 @@ class SparseModel:
 
     The intercept is minimised out, which centres the columns without filling them in.
     """
+
+    is_exact = False
 
     def __init__(
         self, held: HeldColumns, weights: RowWeights, entries: Array, terms: Terms, lam: float

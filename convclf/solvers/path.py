@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from ..aliasing import warn_of_dependencies
-from ..arrays import Array, Matrix
+from ..arrays import Array, Matrix, positions_of
 from ..certificate import Certificate
 from ..columns import Columns
 from ..coordinates import Coordinates
@@ -37,6 +37,7 @@ from .prox_newton import ProxNewton
 __all__ = ["Path", "lambda_grid", "penalty_at", "solve_path"]
 
 PROPORTIONAL = Lasso, Ridge, ElasticNet, Bridge
+MOST_AT_ONCE = 100_000  # coefficients that are brought to the user's units together
 # Solves that share passes, and the entries of the Hessians that one partition returns for them.
 MOST_SHARING, SHARED_ENTRIES = 128, 4_000_000
 
@@ -191,7 +192,8 @@ def _by_continuation(
         answers = list(follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)))
     fits: list[Fit] = []
     for _, alike in groupby(answers, lambda answer: id(answer.columns)):
-        fits += _to_user(unit.coordinates, list(alike))
+        while batch := list(islice(alike, 1 + MOST_AT_ONCE // unit.statement.terms.size)):
+            fits += _to_user(unit.coordinates, batch)
     return fits, answers[-1].on_all_columns(scaled.risk) if answers else None
 
 
@@ -206,13 +208,13 @@ def _to_user(coordinates: Coordinates, answers: list[Answer]) -> Iterator[Fit]:
     """`answers` are on the same columns."""
     coordinates = _narrowed(coordinates, answers[0].columns)
     scaling, width = coordinates.scaling, coordinates.statement.n_scores
-    for answer in answers:
-        coef, intercept = coordinates.to_user(answer.params)
-        values = coef[scaling.kept].ravel()
-        used = np.flatnonzero(values)
-        positions = (width * scaling.kept[used // width] + used % width).astype(np.int32)
-        objective = coordinates.objective_to_user(answer.objective)
-        yield Fit(positions, values[used], intercept, objective, answer.certificate)
+    params = np.array([answer.params for answer in answers]).T
+    coefs, intercepts = coordinates.to_user(params)
+    places = (width * scaling.kept[:, None] + np.arange(width)).ravel().astype(np.int32)
+    by_answer = coefs[scaling.kept].reshape(-1, len(answers)).T
+    for answer, values, intercept in zip(answers, by_answer, intercepts.T, strict=True):
+        used, objective = positions_of(values), coordinates.objective_to_user(answer.objective)
+        yield Fit(places[used], values[used], intercept, objective, answer.certificate)
 
 
 def _one_by_one(

@@ -10,7 +10,7 @@ from ..terms import Terms
 
 MOST_ROW_SWEEPS = 200
 # Any factor below 2 still descends, and overshooting speeds up the slowest directions.
-OVER_RELAXATION = 1.25
+OVER_RELAXATION = 1.4
 
 
 def _shrink(pull: float, l1: float) -> float:

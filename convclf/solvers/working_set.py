@@ -27,7 +27,7 @@ from .line_search import backtrack
 MOST_STEPS = 100
 CHEAP_HESSIAN, LARGEST_GRAM = 500, 3000
 MOST_NEGLECT = 0.01
-RELATIVE_MISS, ABSOLUTE_MISS = 0.007, 3e-5  # of a scaled coefficient
+RELATIVE_MISS, ABSOLUTE_MISS = 0.005, 3e-5  # of a scaled coefficient
 # In the multiplications of a Gram matrix: what a step costs for each entry of X, and at the least.
 ENTRY_COST, STEP_COST = 12, 4e6
 
@@ -61,7 +61,6 @@ class Solved(NamedTuple):
     weights: RowWeights | PairWeights
     stretch: float
     is_swept: bool  # so that it is not exact
-    is_foreseen: bool  # so well that the path is smooth enough to interpolate
 
 
 class Thresholds:
@@ -107,13 +106,6 @@ def _guesses(recent: Sequence[Station], lam: float) -> Iterator[Station]:
     yield extrapolate(recent, lam)
 
 
-def _is_settled(params: Array, goal: Array, floor: float) -> bool:
-    """A rare column's coefficient hardly shows in the objective. The step misses its own end by
-    about as much as the curvature has drifted."""
-    misses = abs(goal - params) * (1.05 - floor)
-    return bool((misses - RELATIVE_MISS * abs(goal)).max() <= ABSOLUTE_MISS)
-
-
 class WorkingSet:
     """`problem` is at lambda = 1, and its parameters outside `held` stay at zero."""
 
@@ -130,6 +122,7 @@ class WorkingSet:
         )
         self.step_cost = STEP_COST + entry_cost * held.design.entries
         self.neglect = MOST_NEGLECT
+        self.surprise = np.inf  # what the last start left to gain, over what is allowed
         self.spent = 0.0  # on steps that a new model might have saved
 
     def evaluate(self, params: Array) -> Evaluation:
@@ -228,17 +221,12 @@ class WorkingSet:
             magnitude = self.problem.magnitude(objective)
             enough = floor * precision * magnitude
             promised, goal = self._step(point, lam, enough, tolerance)
+            is_settled = tolerance == 1 or self._is_settled(point.params, goal, floor)
             if number == 0:
-                is_foreseen = promised <= 30 * enough and _is_settled(
-                    point.params, goal, 1 - (1 - floor) / 4
-                )
-            if (
-                promised <= enough
-                and floor > 0
-                and (tolerance == 1 or _is_settled(point.params, goal, floor))
-            ):
+                self.surprise = promised / (enough + 1e-300) if is_settled else np.inf
+            if promised <= enough and floor > 0 and is_settled:
                 station = Station(lam, point.params, point.gradient, point.slopes)
-                return self._solved(station, goal, is_foreseen)
+                return self._solved(station, goal)
             if not is_fresh:
                 rate = promised / previous
                 remaining = np.log(enough / promised) / np.log(rate) if rate < 0.7 else np.inf
@@ -256,12 +244,12 @@ class WorkingSet:
             self.progress.record(point.value + (objective - point.value) / lam)
         raise Stalled
 
-    def between(
-        self, around: Sequence[Station], lam: float, is_smooth: bool, *goals: float
-    ) -> Solved:
+    def between(self, around: Sequence[Station], lam: float, *goals: float) -> Solved:
         """The fit at a lambda among three solved ones. Slopes interpolate as the gradient does, so
-        where the path `is_smooth` the model's step from there needs no pass over the rows."""
+        where the path is smooth the model's step from there needs no pass over the rows."""
         assert self.model is not None
+        # Interpolating errs about a sixteenth as far as the last extrapolation did.
+        is_smooth = self.surprise <= 30
         guess = _on_parabola(around, lam, 3 if is_smooth else 2)
         if self.outside @ np.abs(guess.params):
             return self.solve(lam, self.evaluate(around[-1].params), *goals)
@@ -269,14 +257,21 @@ class WorkingSet:
             self.terms.bounds is None or (self.terms.clip(guess.params) == guess.params).all()
         )
         if is_smooth and is_inside:
-            return self._solved(guess, self._step(guess, lam, np.inf, goals[1])[1], False)
+            return self._solved(guess, self._step(guess, lam, np.inf, goals[1])[1])
         goal = self._step(guess._replace(params=self.terms.clip(guess.params)), lam)[1]
         return self.solve(lam, self.evaluate(goal), *goals)
 
-    def _solved(self, point: Station, goal: Array, is_foreseen: bool) -> Solved:
+    def _solved(self, point: Station, goal: Array) -> Solved:
         assert self.model is not None
-        is_swept = isinstance(self.model, SparseModel)
-        return Solved(point, goal, self.model.weights, self.stretch, is_swept, is_foreseen)
+        return Solved(point, goal, self.model.weights, self.stretch, not self.model.is_exact)
+
+    def _is_settled(self, params: Array, goal: Array, floor: float) -> bool:
+        """A rare column's coefficient hardly shows in the objective. The step misses its own end
+        by about as much as the curvature has drifted."""
+        assert self.model is not None
+        misses = abs(goal - params) * (1.05 - floor) - RELATIVE_MISS * abs(goal)
+        is_cheap = self.model.is_exact and self.problem.risk.n_scores == 1
+        return bool(misses.max() <= ABSOLUTE_MISS * (1 if is_cheap else 30))
 
     def candidates(self, lams: Array, fits: Sequence[Solved]) -> Candidates:
         design, width, count = self.held.design, self.problem.risk.n_scores, len(fits)
