@@ -95,10 +95,22 @@ class Assessment(NamedTuple):
     bound_multipliers: Any
 
 
-# A step that overflows gives an infinite gap, which is still a bound.
-@np.errstate(over="ignore", invalid="ignore", divide="ignore")
 def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
     """The search for a dual point ends at `tolerance`, so a smaller one may give a smaller gap."""
+    numbers = iterate.params, iterate.duals, *iterate.multipliers
+    key = b"".join([np.asarray(each).tobytes() for each in numbers if each is not None])
+    verdict: Assessment | None = problem.certified.get(key)
+    if verdict is not None and (known := verdict.certificate) <= tolerance:
+        return verdict._replace(certificate=Certificate.of(known, tolerance, known.is_bound))
+    verdict = _assess(problem, iterate, tolerance)
+    problem.certified.clear()
+    problem.certified[key] = verdict
+    return verdict
+
+
+# A step that overflows gives an infinite gap, which is still a bound.
+@np.errstate(over="ignore", invalid="ignore", divide="ignore")
+def _assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assessment:
     risk, params = problem.risk, iterate.params
     is_bound, radius = risk.is_convex and problem.terms.is_convex, 1 + largest_size(params)
     has_duals = risk.loss.smooth or iterate.duals is not None
@@ -141,7 +153,7 @@ def assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Assess
         candidates = Candidates(np.ones(1), risk.design, np.arange(risk.size), *answer)
         gap = min(gap, proposed_gaps(risk, terms, candidates)[1][0])
     if gap > enough:
-        gap = min(gap, least_gap(lagrangian, risk, enough, min(gap, 1e3 * magnitude)))
+        gap = min(gap, least_gap(lagrangian, enough, min(gap, 1e3 * magnitude)))
     certificate = Certificate.of(max(gap / magnitude, violation), tolerance, is_bound)
 
     residual, pressure = lagrangian.residual[: risk.size], None
@@ -177,7 +189,7 @@ def _lagrangian(
     params, parts, unspent = iterate.params, [rows], 0.0
     at_zero = loss if problem.loss.is_nonnegative and problem.risk.is_convex else None
     if not problem.conditions:
-        return Lagrangian(terms, params, parts, None, at_zero)
+        return Lagrangian(problem.risk, terms, params, parts, None, at_zero)
     every, size = np.arange(len(params)), len(params)
     places = [every]
     for condition, multiplier in zip(problem.conditions, iterate.multipliers, strict=True):
@@ -195,7 +207,7 @@ def _lagrangian(
             size += len(form.prices)
             at_zero = at_zero + cost if at_zero is not None and condition.is_nonnegative else None
     if size == len(params):
-        return Lagrangian(terms, params, parts, None, at_zero, unspent)
+        return Lagrangian(problem.risk, terms, params, parts, None, at_zero, unspent)
     own = (0, size - len(params))
     terms = terms.take(np.pad(every, own, constant_values=-1))
-    return Lagrangian(terms, np.pad(params, own), parts, places, at_zero, unspent)
+    return Lagrangian(problem.risk, terms, np.pad(params, own), parts, places, at_zero, unspent)

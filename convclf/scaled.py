@@ -3,7 +3,7 @@
 None of this changes the objective, except to divide it by the square of a numeric response's unit.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ class ScaledProblem:
     terms: Terms
     conditions: tuple[Condition, ...]
     start: Array
+    # The last answer that was certified, since a solver often asks before its caller does.
+    certified: dict[bytes, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def loss(self) -> Loss:

@@ -8,15 +8,16 @@ Each way of finding d here is dearer than the last, and the search ends at the f
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array, add_diagonal, any_of, cholesky, largest_size, solve_factored
-from ..risks import Risk
 from ..terms import Terms
 from .lagrangian import ROUNDING, Lagrangian
 from .multipliers import Slopes, Zeros
+from .penalty import radial_residual
 
 Solve = Callable[[Array], Array]
 Solver = Callable[[Lagrangian, Array, Array], Solve]  # from a mask and the penalty's curvature
@@ -37,13 +38,13 @@ class Route(NamedTuple):
     is_complete: bool  # so that a large gap by this route is the candidate's own
 
 
-def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float) -> float:
+def least_gap(lagrangian: Lagrangian, enough: float, useless: float) -> float:
     """The smallest gap found, by a search that stops at `enough`, or gives up at `useless`."""
     slackness = lagrangian.minorant.gap + lagrangian.unspent
     best = lagrangian.gap(lagrangian.minorant)
     if best <= enough or not largest_size(lagrangian.minorant.gradient) < np.inf:
         return best
-    for route in _routes(lagrangian, risk, enough):
+    for route in _routes(lagrangian, enough):
         search = _Search(route.lagrangian, enough, useless)
         search.follow(route.mask, route.solver, route.is_complete)
         if route.is_complete and search.best == np.inf:
@@ -55,8 +56,8 @@ def least_gap(lagrangian: Lagrangian, risk: Risk, enough: float, useless: float)
     return best
 
 
-def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route]:
-    terms, params = lagrangian.terms, lagrangian.params
+def _routes(lagrangian: Lagrangian, enough: float) -> Iterator[Route]:
+    risk, terms, params = lagrangian.risk, lagrangian.terms, lagrangian.params
     moving = terms.is_smooth_at(params)
     if not terms.is_smooth:
         moving = moving | (lagrangian.residual != 0)
@@ -72,16 +73,19 @@ def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route
             rest = replace(lagrangian, parts=[Zeros(value, risk.size), *others])
             yield Route(rest, moving, _by_factor, False)
     # A ridge takes up any residual, so perhaps only the other parameters need a correction.
-    uncurved = moving & ~terms.curved if terms.powers and not is_known else None
-    if uncurved is not None and 0 < np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4:
-        solver = _by_factor if _side(risk, params, uncurved) <= CHEAP_FACTOR else _by_products
+    uncurved = moving & ~terms.curved if terms.powers and not is_known else moving
+    is_mostly_curved = np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4
+    if is_mostly_curved and any_of(uncurved):
+        solver = _by_factor if _side(lagrangian, uncurved) <= CHEAP_FACTOR else _by_products
         yield Route(lagrangian, uncurved, solver, False)
-    size = _side(risk, params, moving)
+    size = _side(lagrangian, moving)
     is_worth_sampling = not is_known or size <= CHEAP_SAMPLE or not risk.design.is_local
     if risk.loss.smooth and size <= CHEAP_FACTOR and is_worth_sampling and risk.sample is not None:
         parts = [Slopes(risk, own, risk.sample), *lagrangian.parts[1:]]
         yield Route(replace(lagrangian, parts=parts), moving, _by_factor, False)
-    if is_known or size <= CHEAP_FACTOR:
+    # Under a ridge a few products are enough.
+    cheap = CHEAP_FACTOR // 5 if is_mostly_curved else CHEAP_FACTOR
+    if is_known or size <= cheap:
         yield Route(lagrangian, moving, _by_factor, True)
     else:
         yield Route(lagrangian, moving, _by_products, True)
@@ -89,8 +93,9 @@ def _routes(lagrangian: Lagrangian, risk: Risk, enough: float) -> Iterator[Route
         yield Route(lagrangian, moving, partial(_by_products, preconditioned=True), True)
 
 
-def _side(risk: Risk, params: Array, mask: Array) -> int:
+def _side(lagrangian: Lagrangian, mask: Array) -> int:
     """A Hessian is formed for all the scores of a column, and away from memory for all in use."""
+    risk, params = lagrangian.risk, lagrangian.params
     if risk.n_scores == 1 and risk.design.is_local:
         return int(np.count_nonzero(mask))
     used = (mask if risk.design.is_local else mask | (params != 0))[: risk.size]
@@ -126,7 +131,7 @@ class _Search:
             if is_thorough and any_of(joining := (residual != 0) & ~(mask | terms.curved)):
                 mask, sides = mask | joining, _off_kinks(terms, sides, residual, joining)
                 solve, size = solver(lagrangian, mask, self.curvature), np.inf
-            self.residual = inner.residual(sides, gradient)
+            self.residual = radial_residual(inner, sides, gradient)
             size, earlier = largest_size(self.residual[mask]), size
             if (
                 not (0 if is_thorough else ROUNDING * np.max(lagrangian.term_size))
@@ -136,8 +141,8 @@ class _Search:
                 return
 
     def _correct(self, mask: Array, solve: Solve) -> Array | None:
-        """The gradient after one more step, with the penalty's response, unless it is over."""
-        lagrangian, terms = self.lagrangian, self.lagrangian.terms
+        """The gradient after one more step, with the powers' response, unless it is over."""
+        lagrangian = self.lagrangian
         self.steps.append(np.zeros(len(mask)))
         self.steps[-1][mask] = solve(-self.residual[mask])
         minorant, step = lagrangian.tilted(self.steps), sum(self.steps[1:], self.steps[0])
@@ -150,16 +155,12 @@ class _Search:
         if gap <= self.enough or gap <= 2 * (minorant.gap + lagrangian.unspent) + step.dot(bend):
             self.is_over = True
             return None
-        if terms.group is not None:
-            bend[mask] += terms.group_hessian(lagrangian.params, mask)(step[mask])
         return minorant.gradient + bend
 
     def rescue(self) -> None:
         """A singular Hessian may leave some residual everywhere. Only the free parameters must be
         rid of it, since the others' gradients can be shrunk."""
-        terms, was_over = self.lagrangian.terms, self.is_over
-        free = ~terms.penalised & np.isinf(terms.limits).any(axis=0)
-        free &= terms.is_smooth_at(self.lagrangian.params)
+        free, was_over = _free(self.lagrangian), self.is_over
         if 0 < np.count_nonzero(free) < min(len(free), CHEAP_FACTOR):
             self.follow(free, _by_factor, False)
         self.is_over = was_over
@@ -207,6 +208,26 @@ def _by_products(
         return result if groups is None else result + groups(vector)
 
     operator: Any = partial(LinearOperator, (len(extra),) * 2, dtype=float)
-    inverse = _by_factor(lagrangian, mask, curvature) if preconditioned else diagonal.__rtruediv__
-    limits = {"rtol": 1e-6, "maxiter": 30 if preconditioned else MOST_PRODUCTS}
-    return lambda right: cg(operator(times), right, M=operator(inverse), **limits)[0]
+    if preconditioned:
+        inverse = operator(_by_factor(lagrangian, mask, curvature))
+        return lambda right: cg(operator(times), right, M=inverse, rtol=1e-6, maxiter=30)[0]
+    # Free parameters may keep no residual, and the rest often need only a little less of it.
+    free, accuracies = _free(lagrangian) & mask, chain([3e-2], repeat(1e-4))
+    is_few = 0 < _side(lagrangian, free) <= CHEAP_FACTOR
+    on_free = _by_factor(lagrangian, free, curvature) if is_few else None
+
+    def solve(right: Array) -> Array:
+        limits = {"rtol": next(accuracies), "maxiter": MOST_PRODUCTS}
+        step = cg(operator(times), right, M=operator(lambda v: v / diagonal), **limits)[0]
+        if on_free is not None:
+            step[free[mask]] += on_free((right - times(step))[free[mask]])
+        return step
+
+    return solve
+
+
+def _free(lagrangian: Lagrangian) -> Array:
+    """The parameters on which any gradient makes the gap infinite, and shrinking cannot help."""
+    terms = lagrangian.terms
+    free = ~terms.penalised & np.isinf(terms.limits).any(axis=0)
+    return free & terms.is_smooth_at(lagrangian.params)

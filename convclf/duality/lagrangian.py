@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..caching import cached_property
-from ..risks import HessianProduct, Minorant
+from ..risks import HessianProduct, Minorant, Risk
 from ..terms import Terms
 from .multipliers import Multipliers
 from .penalty import overshoot, penalty_gap
@@ -37,6 +37,7 @@ class Lagrangian:
     """`params` are followed by the own variables of any cvxpy code, and `places` has the positions
     of those that each of `parts` acts on, or is None if there are no own variables."""
 
+    risk: Risk
     terms: Terms
     params: Array
     parts: list[Multipliers]

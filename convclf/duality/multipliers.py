@@ -9,7 +9,8 @@ import numpy as np
 from ..arrays import Array, positions_of
 from ..caching import cached_property
 from ..conditions import LinearRows
-from ..design import Design, Scaling
+from ..design import Design
+from ..design.design import COPIED_ENTRIES
 from ..risks import HessianProduct, Minorant, Risk, ScalarRisk
 
 # A row this near its limit counts as on it, when a correction is shared among multipliers.
@@ -151,13 +152,15 @@ def of_linear_rows(
     """A multiplier is positive on an upper limit, and keeps its sign unless the limits are equal.
     `typical` is the size of the other parts' gradients."""
     matrix, lower, upper = rows.with_unit_rows
+    if matrix.shape[0] * matrix.shape[1] <= COPIED_ENTRIES:
+        matrix = matrix.toarray()
     is_upper, is_equality = multiplier > 0, lower == upper
     limits = np.where(is_upper, upper, lower)
     is_finite = np.isfinite(limits)
     values = np.where(is_finite, multiplier * rows.row_lengths, 0.0)
     excess = np.where(is_finite, matrix @ params - limits, 0.0)
     return RowMultipliers(
-        Design(matrix, Scaling.none(len(params))),
+        Design(matrix),
         values,
         np.where(is_upper & ~is_equality, 0.0, -np.inf),
         np.where(is_upper | is_equality, np.inf, 0.0),

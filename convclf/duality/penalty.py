@@ -65,6 +65,17 @@ def overshoot(terms: Terms, params: Array, gradient: Array, rounding: Any, bend:
     return (ratios * needy).max(axis=-1, initial=1.0)
 
 
+def radial_residual(terms: Terms, params: Array, gradient: Array) -> Array:
+    """`Terms.residual`, but a group in use need only have a pull of the right length."""
+    residual = terms.residual(params, gradient)
+    if terms.group is None:
+        return residual
+    pull = _group_pulls(terms, params, gradient)
+    norms = _dual_norms(terms, pull)
+    is_used = (terms.group_norms(params) > 0) & (norms > 0)
+    return np.where(is_used, pull * (1 - 1 / norms), residual)
+
+
 def _group_pulls(terms: Terms, params: Array, gradient: Array) -> Array:
     """What the other terms leave for the groups to balance."""
     assert terms.group is not None

@@ -132,11 +132,11 @@ class ScalarRisk(RowRisk):
         self, block: Block, params: Array, target: Array, offset: Any
     ) -> tuple[Array, Any]:
         last, key = self._last_rows, params.tobytes()
-        if last is not None and last[0] is block and last[1] == key:
+        if last is not None and last[0] is block and last[1] == key and offset is self.offset:
             return last[2:]
         scores = block.dot(params) if offset is None else block.dot(params) + offset
         local = self.loss.derivatives(target, scores)
-        if target is self.target:  # the block is all of the rows
+        if target is self.target and offset is self.offset:  # the block is all of the rows
             self._last_rows = block, key, scores, local
         return scores, local
 

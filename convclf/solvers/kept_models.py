@@ -4,6 +4,8 @@
 multiplications.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ..arrays import Array
@@ -12,6 +14,14 @@ from ..terms import Terms
 from .active_set import ActiveSet
 from .frozen_weights import PairWeights, RowWeights
 from .sweeps import sweep_rows
+
+
+class Goals(NamedTuple):
+    """For a model that is solved inexactly."""
+
+    gain: float = 0.0  # that is small enough for this step to be the last
+    tolerance: float = 0.0  # of the certificate
+    gap: float = 0.0  # that a ridge may add to the duality gap
 
 
 class GramModel:
@@ -34,7 +44,7 @@ class GramModel:
         self.solver = ActiveSet(hessian, terms.limits[:, entries], params[entries])
 
     def minimise(
-        self, params: Array, gradient: Array, l1: Array, enough: float, tolerance: float
+        self, params: Array, gradient: Array, l1: Array, goals: Goals
     ) -> tuple[float, Array]:
         entries, goal = self.entries, params.copy()
         model = params[entries], gradient[entries], l1[entries]
@@ -65,21 +75,15 @@ class SparseModel:
         self.limits = np.ascontiguousarray(self.terms.limits[:, self.first :])
 
     def minimise(
-        self, params: Array, gradient: Array, l1: Array, enough: float, tolerance: float
+        self, params: Array, gradient: Array, l1: Array, goals: Goals
     ) -> tuple[float, Array]:
-        """Once the gain is small `enough`, the sweeps go on until the dual point is good enough."""
         first, goal = self.first, params.copy()
         start, gradient, l1 = params[self.entries], gradient[self.entries], l1[self.entries]
-        pull, moved, ridge = gradient[:first].sum(), start.copy(), self.terms.l2[first:]
-        # A residual r adds r / l1 of the objective to the gap, or under a ridge r^2 / (2 l2).
-        allowed = np.maximum(
-            tolerance * l1[first:], np.sqrt(ridge * min(enough, tolerance) / len(start) / 40)
-        )
-        allowed[allowed == 0] = allowed.max()
-        penalty = l1[first:], ridge, self.limits
+        pull, moved = gradient[:first].sum(), start.copy()
+        penalty = l1[first:], self.terms.l2[first:], self.limits
         hessian = *self.columns[:3], self.means, self.diagonal, len(self.weights.weights)
         # A prediction, for which nothing is enough, rests on a guessed gradient.
-        stops = 1e-3 if enough else 3e-2, enough, allowed / self.diagonal
+        stops = 1e-3 if goals.gain else 3e-2, *goals
         model = moved[first:], gradient[first:] - pull * self.lean, *penalty, *hessian
         promised = sweep_rows(*model, *stops, steps=20 * len(self.columns.values))
         moved[:first] -= pull / self.total + self.lean @ (moved - start)[first:]

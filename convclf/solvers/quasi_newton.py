@@ -91,7 +91,7 @@ def approach(
             if not can_finish or measures[-1] <= 1e-7 * precision:
                 break
             # What a ridge leaves of the duality gap, with room for the other columns' share.
-            if gradient @ (gradient * softness) / 2 <= 0.8 * progress.tolerance * magnitude:
+            if gradient @ (gradient * softness) / 2 <= 0.6 * progress.tolerance * magnitude:
                 return point.params, True
         if iteration > budget or _steps_to_go(measures, precision) > budget:
             break

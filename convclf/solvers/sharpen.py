@@ -22,7 +22,7 @@ def sharpen(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Itera
     if len(candidates) == 1:
         return candidates[0]
     # Certificates far below the tolerance differ by noise, and then the sparsest comes first.
-    enough, best, lowest = 1e-4 * tolerance, candidates[0], np.inf
+    enough, best, lowest = 1e-4 * tolerance, candidates[-1], np.inf
     for candidate in candidates:
         if (certificate := assess(problem, candidate, enough).certificate) < lowest:
             best, lowest = candidate, certificate

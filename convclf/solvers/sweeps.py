@@ -120,17 +120,20 @@ def _sweep_rows(
     n_rows: int,
     accuracy: float,
     enough: float,
-    allowed: Array,
+    tolerance: float,
+    allowed: float,
 ) -> float:
     """The Hessian is A'A - outer(means, means) + diag(l2), for A in compressed columns.
 
-    Returns the gain. If that is small `enough`, the sweeps go on until no move exceeds `allowed`,
-    and otherwise until a sweep gains the share `accuracy` of what the first did.
+    Returns the gain. If that is more than `enough`, the sweeps stop once one gains the share
+    `accuracy` of what the first did. Otherwise they go on for the duality gap's sake: a residual r
+    adds r / l1 of the objective to that, which must be within `tolerance`, or under a ridge
+    r^2 / (2 l2), whose sum must be within `allowed`.
     """
     scores, moved, shift = np.zeros(n_rows), np.zeros(len(params)), 0.0
     gain = first_change = 0.0
     for sweep in range(MOST_ROW_SWEEPS):
-        change, n_large = 0.0, 0
+        change, gap, n_large = 0.0, 0.0, 0
         for j in range(len(params)):
             product, stride = 0.0, OVER_RELAXATION / diagonal[j]
             for k in range(starts[j], starts[j + 1]):
@@ -144,13 +147,16 @@ def _sweep_rows(
                 moved[j] += move
                 shift += means[j] * move
                 change += diagonal[j] * move * move
-                n_large += abs(move) > allowed[j]
+                if l2[j] > 0:
+                    gap += (move / stride) ** 2 / (2 * l2[j])
+                elif l1[j] > 0:
+                    n_large += abs(move) * diagonal[j] > tolerance * l1[j]
                 for k in range(starts[j], starts[j + 1]):
                     scores[rows[k]] += move * values[k]
         if sweep == 0:
             first_change = change
         gain += change * (1 / OVER_RELAXATION - 0.5)
-        if n_large == 0 or (gain > enough and change <= accuracy * first_change):
+        if change <= accuracy * first_change if gain > enough else n_large == 0 and gap <= allowed:
             break
     return gain
 

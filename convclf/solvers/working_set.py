@@ -21,7 +21,7 @@ from ..scaled import ScaledProblem
 from ..terms import Terms
 from .base import Progress
 from .frozen_weights import PairWeights, RowWeights
-from .kept_models import GramModel, SparseModel
+from .kept_models import Goals, GramModel, SparseModel
 from .line_search import backtrack
 
 MOST_STEPS = 100
@@ -123,6 +123,7 @@ class WorkingSet:
         self.step_cost = STEP_COST + entry_cost * held.design.entries
         self.neglect = MOST_NEGLECT
         self.surprise = np.inf  # what the last start left to gain, over what is allowed
+        self.goals = Goals()
         self.spent = 0.0  # on steps that a new model might have saved
 
     def evaluate(self, params: Array) -> Evaluation:
@@ -180,17 +181,15 @@ class WorkingSet:
         self.outside[entries] = 0.0
         self.model_lam, self.spent, self.stretch = lam, 0.0, 1.0
 
-    def _step(
-        self, at: Station | Evaluation, lam: float, enough: float = 0.0, tolerance: float = 0.0
-    ) -> tuple[float, Array]:
+    def _step(self, at: Station | Evaluation, lam: float, goals: Goals) -> tuple[float, Array]:
         """The model's curvature is stretched to match the loss's on average."""
         assert self.model is not None
         gradient, stretch = at.gradient, self.stretch
         if self.has_ridge:
             gradient = gradient + lam * self.terms.l2 * at.params
         l1 = lam / stretch * self.terms.l1
-        stops = enough / stretch**2, tolerance
-        promised, goal = self.model.minimise(at.params, gradient / stretch, l1, *stops)
+        goals = goals._replace(gain=goals.gain / stretch**2)
+        promised, goal = self.model.minimise(at.params, gradient / stretch, l1, goals)
         return promised * stretch**2, goal
 
     def predict(self, recent: Sequence[Station], lam: float) -> Array:
@@ -199,7 +198,7 @@ class WorkingSet:
         for guess in _guesses(recent if self.problem.risk.n_scores == 1 else recent[-2:], lam):
             if self.model is not None and not self.outside @ np.abs(guess.params):
                 clipped = Station(lam, self.terms.clip(guess.params), guess.gradient)
-                return self._step(clipped, lam)[1]
+                return self._step(clipped, lam, Goals())[1]
         crossed = (guess.params * recent[-1].params <= 0) & ~self.thresholds.always
         return self.terms.clip(np.where(crossed, 0.0, guess.params))
 
@@ -220,7 +219,8 @@ class WorkingSet:
                 floor = min(floor, lam / self.model_lam)
             magnitude = self.problem.magnitude(objective)
             enough = floor * precision * magnitude
-            promised, goal = self._step(point, lam, enough, tolerance)
+            self.goals = Goals(enough, tolerance, tolerance * magnitude / 4)
+            promised, goal = self._step(point, lam, self.goals)
             is_settled = tolerance == 1 or self._is_settled(point.params, goal, floor)
             if number == 0:
                 self.surprise = promised / (enough + 1e-300) if is_settled else np.inf
@@ -257,8 +257,8 @@ class WorkingSet:
             self.terms.bounds is None or (self.terms.clip(guess.params) == guess.params).all()
         )
         if is_smooth and is_inside:
-            return self._solved(guess, self._step(guess, lam, np.inf, goals[1])[1])
-        goal = self._step(guess._replace(params=self.terms.clip(guess.params)), lam)[1]
+            return self._solved(guess, self._step(guess, lam, self.goals._replace(gain=np.inf))[1])
+        goal = self._step(guess._replace(params=self.terms.clip(guess.params)), lam, Goals())[1]
         return self.solve(lam, self.evaluate(goal), *goals)
 
     def _solved(self, point: Station, goal: Array) -> Solved:
