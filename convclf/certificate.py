@@ -203,8 +203,8 @@ def _lagrangian(
         else:
             form, cost = condition.form, condition.value(params)
             parts.append(ConeMultipliers(form, params, multiplier, cost, magnitude))
-            places.append(np.append(every, size + np.arange(len(form.prices))))
-            size += len(form.prices)
+            places.append(np.append(every, size + np.arange(form.n_own)))
+            size += form.n_own
             at_zero = at_zero + cost if at_zero is not None and condition.is_nonnegative else None
     if size == len(params):
         return Lagrangian(problem.risk, terms, params, parts, None, at_zero, unspent)

@@ -26,7 +26,8 @@ class Rows(NamedTuple):
 
 
 class ConicForm(NamedTuple):
-    """limits - matrix @ (params, own) lies in a product of cones, and `own` costs `prices`.
+    """With z the parameters and then the code's own variables, limits - matrix @ z lies in a
+    product of cones, and the cost is z' quadratic z / 2 + prices' z + constant.
 
     The cones are in Clarabel's order, and `sizes` has the number of rows of each. Every equation
     and every inequality counts as a cone.
@@ -34,22 +35,22 @@ class ConicForm(NamedTuple):
 
     matrix: Matrix
     limits: Array
+    quadratic: Matrix
     prices: Array
+    constant: float
     dims: Any  # cvxpy's ConeDims
     sizes: Array
+    n_own: int
 
     @property
     def is_polyhedral(self) -> bool:
-        return len(self.limits) == self.dims.zero + self.dims.nonneg
+        return len(self.limits) == self.dims.zero + self.dims.nonneg and not self.quadratic.nnz
 
     def as_rows(self) -> Rows:
-        on_params, on_own = np.hsplit(self.matrix.toarray(), [self.n_params])
+        count = len(self.prices) - self.n_own
+        on_params, on_own = np.hsplit(self.matrix.toarray(), [count])
         lower = np.where(np.arange(len(self.limits)) < self.dims.zero, self.limits, -np.inf)
-        return Rows(on_params, lower, self.limits, on_own, self.prices)
-
-    @property
-    def n_params(self) -> int:
-        return int(self.matrix.shape[1]) - len(self.prices)
+        return Rows(on_params, lower, self.limits, on_own, self.prices[count:])
 
 
 def conic_form(code: Code, size: int) -> ConicForm:
@@ -58,17 +59,15 @@ def conic_form(code: Code, size: int) -> ConicForm:
 
     point, ceiling = cp.Variable(size), cp.Variable()
     cost, constraints = code(point)
-    if not cost.is_zero():  # so that only the code's own variables have a price
+    # `Rows` has prices only for own variables. A square would lose digits as a cone.
+    if not (cost.is_zero() or cost.has_quadratic_term()):
         cost, constraints = ceiling, [*constraints, cost <= ceiling]
-    # The first rows are there only to show which columns cvxpy gave to the parameters.
-    marked = cp.Problem(cp.Minimize(cost), [point == 0, *constraints])
-    data = marked.get_problem_data("CLARABEL", canon_backend="SCIPY")[0]
+    program = cp.Problem(cp.Minimize(cost + 0 * cp.sum(point)), constraints)
+    data, _, inverses = program.get_problem_data("CLARABEL", canon_backend="SCIPY")
     whole, dims = sparse.csr_array(data["A"]), data["dims"]
     whole.eliminate_zeros()
-    dims.zero -= size
-    columns = whole.indices[:size]
-    own = np.delete(np.arange(whole.shape[1]), columns)
-    matrix = whole[size:][:, np.concatenate([columns, own])]
+    columns = data["param_prob"].var_id_to_col[point.id] + np.arange(size)
+    order = np.append(columns, np.delete(np.arange(whole.shape[1]), columns))
     sizes = np.array(
         [1] * (dims.zero + dims.nonneg)
         + dims.soc
@@ -78,10 +77,18 @@ def conic_form(code: Code, size: int) -> ConicForm:
         dtype=int,
     )
     cones = np.arange(len(sizes)).repeat(sizes)
-    units, lengths = _equilibrate(matrix.tocoo(), cones, size)
-    matrix = sparse.diags_array(1 / lengths[cones]) @ matrix @ sparse.diags_array(units)
-    limits, prices = data["b"][size:] / lengths[cones], data["c"][own] * units[size:]
-    return ConicForm(sparse.csr_array(matrix), limits, prices, dims, sizes)
+    units, lengths = _equilibrate(whole[:, order].tocoo(), cones, size)
+    in_units = sparse.eye_array(len(order), format="csc")[:, order] @ sparse.diags_array(units)
+    return ConicForm(
+        matrix=sparse.csr_array(sparse.diags_array(1 / lengths[cones]) @ whole @ in_units),
+        limits=data["b"] / lengths[cones],
+        quadratic=in_units.T @ data.get("P", sparse.csc_array((len(order),) * 2)) @ in_units,
+        prices=data["c"] @ in_units,
+        constant=float(inverses[-1]["offset"]),
+        dims=dims,
+        sizes=sizes,
+        n_own=len(order) - size,
+    )
 
 
 def _equilibrate(entries: Matrix, cones: Array, n_params: int) -> tuple[Array, Array]:

@@ -51,13 +51,13 @@ def solve_precisely(objective: Any, constraints: list[Any]) -> float:
 
 
 def solve_conic(
-    diagonal: Array, linear: Array, matrix: Matrix, limits: Array, dims: Any
+    quadratic: Matrix, linear: Array, matrix: Matrix, limits: Array, dims: Any
 ) -> tuple[Array, Array]:
     """Clarabel's last x and dual point, whatever its status, for the problem of minimising
-    x' diag(diagonal) x / 2 + linear'x with limits - matrix @ x in the cones of cvxpy's `dims`."""
+    x' quadratic x / 2 + linear'x with limits - matrix @ x in the cones of cvxpy's `dims`."""
     from cvxpy.reductions.solvers.conic_solvers.clarabel_conif import CLARABEL
 
-    quadratic = sparse.diags_array(diagonal, format="csc")
-    data = {"P": quadratic, "c": linear, "A": sparse.csc_array(matrix), "b": limits, "dims": dims}
+    quadratic, matrix = sparse.csc_array(quadratic), sparse.csc_array(matrix)
+    data = {"P": quadratic, "c": linear, "A": matrix, "b": limits, "dims": dims}
     found = CLARABEL().solve_via_data(data, False, False, dict(TIGHT_OPTIONS["CLARABEL"]))
     return np.array(found.x), np.array(found.z)

@@ -1,7 +1,8 @@
 """The dual point of cvxpy code, which lies in the duals of the cones that state it.
 
-For b - A z in a cone K and y in its dual, the code's cost c'z is at least c'z - y'(b - A z). Here z
-is the parameters and then the code's own variables, which are free, so c + A'y must vanish on them.
+For b - A z in a cone K and y in its dual, the code's cost is at least any of its tangents c'z + k,
+less y'(b - A z). Here z is the parameters and then the code's own variables. Those are free, so
+c + A'y must vanish on them.
 Clarabel proposes y from the solver's subgradient, and y is then put inside the dual cones here.
 """
 
@@ -25,23 +26,22 @@ class ConeMultipliers:
     def __init__(
         self, form: ConicForm, params: Array, subgradient: Array, cost: float, typical: float
     ) -> None:
-        self.form, matrix, count = form, form.matrix, len(params)
-        limits, prices = form.limits - matrix[:, :count] @ params, np.pad(form.prices, (count, 0))
+        self.form, matrix, quadratic = form, form.matrix, form.quadratic
+        point, radius = np.pad(params, (0, form.n_own)), 1 + abs(params).max()
         # One proximal step from `params` has a dual point whose gradient is near the subgradient.
-        linear = np.concatenate([-subgradient, form.prices])
-        radius = 1 + abs(params).max()
+        linear = form.prices + quadratic @ point - np.pad(subgradient, (0, form.n_own))
         self.typical = unit = max(abs(linear).max(), 1e-6 * typical / radius)
-        diagonal = np.pad(np.ones(count), (0, len(form.prices)))
-        moves, duals = solve_conic(diagonal, linear / unit, matrix, limits / radius, form.dims)
-        own = radius * moves[count:]
-        self.values = into_dual_cones(form, unit * duals)
-        self.slacks = limits - matrix[:, count:] @ own
-        self.base = cost - form.prices @ own
-        self.minorant = Minorant(self._gap(self.values), prices + matrix.T @ self.values)
-        self.term_size = abs(matrix).T @ abs(self.values) + abs(prices)
-
-    def _gap(self, values: Array) -> float:
-        return abs(self.base + float(values @ self.slacks))
+        proximal = sparse.diags_array(np.pad(np.ones(len(params)), (0, form.n_own)))
+        limits = (form.limits - matrix @ point) / radius
+        model = proximal + radius / unit * quadratic, linear / unit
+        moves, duals = solve_conic(*model, matrix, limits, form.dims)
+        point[len(params) :] = radius * moves[len(params) :]
+        self.values, self.slacks = into_dual_cones(form, unit * duals), form.limits - matrix @ point
+        slopes = form.prices + quadratic @ point
+        self.excess = cost - (point @ (form.prices + slopes) / 2 + form.constant)
+        gap = abs(self.excess + self.values @ self.slacks)
+        self.minorant = Minorant(gap, slopes + matrix.T @ self.values)
+        self.term_size = abs(matrix).T @ abs(self.values) + abs(slopes)
 
     @cached_property
     def _metric(self) -> tuple[Array, Matrix, Array]:
@@ -74,19 +74,24 @@ class ConeMultipliers:
         values = self.values
         for step in steps:
             values = into_dual_cones(self.form, values + self._response(step))
-        return Minorant(self._gap(values), self.form.matrix.T @ (values - self.values))
+        bend: Any = sum(self.form.quadratic @ step for step in steps)
+        gap = abs(self.excess + values @ self.slacks + sum(steps) @ bend / 2)
+        return Minorant(gap, self.form.matrix.T @ (values - self.values) + bend)
 
     def hessian(self, mask: Array) -> Array:
         weights, directions, strengths = self._metric
         matrix = self.form.matrix[:, mask]
         along = directions.T @ matrix
-        gram = matrix.T @ matrix.multiply(weights[:, None])
+        gram = matrix.T @ matrix.multiply(weights[:, None]) + self.form.quadratic[mask][:, mask]
         return np.asarray((gram + along.T @ along.multiply(strengths[:, None])).toarray())
 
     def hessian_product(self) -> HessianProduct:
-        matrix, (weights, directions, strengths) = self.form.matrix, self._metric
+        (weights, directions, strengths), (matrix, _, quadratic, *_) = self._metric, self.form
         diagonal = weights @ matrix.power(2) + strengths @ (directions.T @ matrix).power(2)
-        return HessianProduct(lambda step: matrix.T @ self._response(step), abs(diagonal))
+        return HessianProduct(
+            lambda step: matrix.T @ self._response(step) + quadratic @ step,
+            abs(diagonal) + quadratic.diagonal(),
+        )
 
 
 def _curved_cones(form: ConicForm) -> Iterator[tuple[str, slice, Any]]:

@@ -1,6 +1,6 @@
 """The duality gaps of several candidates that come with their rows' multipliers, as a path's do.
 
-Only the parameters and the multipliers are taken on trust as numbers. Scores, losses, feasibility
+A solver supplies only the parameters and the multipliers. Scores, losses, feasibility
 and gradients are all computed here, for all the candidates in one product with X.
 """
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from ..arrays import Array, positions_of
 from ..design import Block, Design
+from ..design.chosen_rows import FEW_ENTRIES
 from ..risks import Minorant, Risk
 from ..terms import Terms
 from .lagrangian import total_gap
@@ -32,13 +33,11 @@ def proposed_gaps(risk: Risk, terms: Terms, candidates: Candidates) -> tuple[Arr
     """Each candidate's objective, its gap, and its dual point's gradient on all the parameters."""
     lams, _, positions, params, multipliers = candidates
     values, row_gaps = _check_rows(risk, candidates)
-    products = risk.design.transpose_dot(multipliers.reshape(-1, multipliers.shape[-1]).T)
-    by_candidate = products.reshape(len(products), -1, len(lams)).transpose(2, 0, 1)
-    gradients = by_candidate.reshape(len(lams), -1)
-    # A parameter at zero adds nothing if its lasso outweighs its gradient.
-    counts = (abs(gradients) > lams[:, None] * terms.l1).any(axis=0) | (
-        terms.clip(0 * terms.l1) != 0
-    )
+    gradients = _gradients(risk, multipliers)
+    # A parameter at zero adds nothing if it may be there, and its lasso outweighs its gradient.
+    counts = terms.clip(np.zeros(terms.size)) != 0
+    for lam, gradient in zip(lams, gradients, strict=True):
+        counts |= ~(abs(gradient) <= lam * terms.l1)
     is_used = params.any(axis=0)
     counts[positions[is_used]] = True
     index = positions_of(counts)
@@ -55,6 +54,18 @@ def proposed_gaps(risk: Risk, terms: Terms, candidates: Candidates) -> tuple[Arr
     is_feasible = (own.clip(points) == points).all(axis=1) & (gaps == gaps)
     objectives = values + lams * np.sum(own.costs(points), axis=-1)
     return objectives, np.where(is_feasible, gaps, np.inf), gradients
+
+
+def _gradients(risk: Risk, multipliers: Array) -> Array:
+    """As many to a product as leaves its temporaries small, in themselves or beside X."""
+    width, count, n_rows = multipliers.shape
+    gradients = np.empty((count, risk.design.shape[1], width))
+    step = max(max(risk.design.entries // 8, FEW_ENTRIES) // risk.size, 1)
+    for first in range(0, count, step):
+        own = multipliers[:, first : first + step].reshape(-1, n_rows)
+        products = risk.design.transpose_dot(own.T).reshape(risk.design.shape[1], width, -1)
+        gradients[first : first + step] = products.transpose(2, 0, 1)
+    return gradients.reshape(count, -1)
 
 
 def _check_rows(risk: Risk, candidates: Candidates) -> Sequence[Array]:

@@ -39,7 +39,7 @@ class Barrier(Solver):
             elif isinstance(condition, CvxpyCode) and n_variables <= MOST_VARIABLES:
                 if not (form := condition.form).is_polyhedral:
                     return "it takes cvxpy code only if that is piecewise linear"
-                n_rows, n_variables = n_rows + len(form.limits), n_variables + len(form.prices)
+                n_rows, n_variables = n_rows + len(form.limits), n_variables + form.n_own
         if n_variables > MOST_VARIABLES or n_rows > MOST_ROWS:
             return (
                 f"it takes at most {MOST_VARIABLES} coefficients, where a kink counts as another, "

@@ -151,7 +151,7 @@ class WorkingSet:
         chosen = self.thresholds.always | (point.params != 0) | (urgency > lam)
         n_moving = int(np.count_nonzero(chosen))
         n_spare = n_moving // 6 + 16
-        if n_moving + n_spare > 0.8 * len(chosen):
+        if n_moving + n_spare > 0.7 * len(chosen):
             return np.arange(len(chosen)), n_moving
         idle = np.flatnonzero(~chosen)
         chosen[idle[np.argpartition(-urgency[idle], n_spare)[:n_spare]]] = True

@@ -46,8 +46,8 @@ class Planted:
 
     @property
     def rounding(self):
-        """Of an objective whose scores are sums of terms as large as the twins'."""
-        return 1e-14 + 1e-15 * np.abs(self.coef).max()
+        """Of an objective whose scores are sums of terms as large as the scaled parameters."""
+        return 1e-14 + 1e-15 * np.abs(self.coef * self.problem.data.moments.deviation).max() / 20
 
 
 def plant(seed, n_columns=None, loss=None, penalty=None):
