@@ -12,6 +12,7 @@ from .conventions import convert_lambda as convert_lambda
 from .degrees_of_freedom import ridge_df as ridge_df
 from .degrees_of_freedom import ridge_lambda as ridge_lambda
 from .errors import AliasedColumnsWarning as AliasedColumnsWarning
+from .errors import ClassOrderWarning as ClassOrderWarning
 from .errors import ConvergenceError as ConvergenceError
 from .errors import DroppedRowsWarning as DroppedRowsWarning
 from .errors import InfeasibleError as InfeasibleError

@@ -42,6 +42,10 @@ class AliasedColumnsWarning(UserWarning):
     """Constant or collinear columns were left out of the fit."""
 
 
+class ClassOrderWarning(UserWarning):
+    """`classes_`, which is sorted, and `levels_` differ where one could be taken for the other."""
+
+
 class DroppedRowsWarning(UserWarning):
     """Rows with missing values were left out, as `missing="drop"` asks."""
 
@@ -52,7 +56,7 @@ class TuningWarning(UserWarning):
 
 @contextmanager
 def quiet_fits() -> Iterator[None]:
-    """No word of rows or columns left out. A warnings filter would silence other threads too."""
+    """No word of how the data were read. A warnings filter would silence other threads too."""
     token = _is_quiet.set(True)
     try:
         yield

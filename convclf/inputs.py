@@ -6,6 +6,7 @@ weight zero, so messages keep the user's row numbers.
 """
 
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import reduce
 from numbers import Real
@@ -22,11 +23,11 @@ from .design.gaps import drop_missing, incomplete_rows, leave_out_empty
 from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed
+from .errors import quiet_fits
 from .responses import (
     as_rows,
     check_index,
-    classes_named,
-    in_class_order,
+    offset_by_class,
     read_numbers,
     read_weights,
 )
@@ -83,6 +84,7 @@ class Inputs:
     counting: Counting = field(default_factory=Counting)
     whole: Any = None  # the rows elsewhere, if these are only a sample of them
     labels: dict[int, Any] | None = None  # of the formula's response, if y holds their codes
+    is_offset_sorted: bool = False  # whether its columns follow the sorted classes, or y's order
 
     @classmethod
     def gather(
@@ -97,6 +99,7 @@ class Inputs:
         formula: Any = None,
         missing: str = "raise",
         is_part: bool = False,
+        is_offset_sorted: bool = False,
     ) -> Self:
         """`cluster` is only kept out of the predictors, and searched for missing values.
 
@@ -141,8 +144,9 @@ class Inputs:
             given["y"] = given["y"].astype("category")  # hashed once, and not at every check
         if trials is not None and isinstance(given["trials"], Real):
             given["trials"] = np.full(X.shape[0], given["trials"])
-        if isinstance(offset := given["offset"], pd.DataFrame):
-            given["offset"] = in_class_order(offset, classes_named(offset.columns, given["y"]))
+        if (offset := given["offset"]) is not None and np.ndim(offset) == 2:
+            with quiet_fits() if is_part else nullcontext():
+                given["offset"] = offset_by_class(offset, given["y"], is_offset_sorted)
         n_dropped = 0
         if missing == "drop":
             n_dropped = drop_missing(X, given, is_part)
@@ -152,7 +156,8 @@ class Inputs:
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
         counting = Counting(tuple(counts), tuple(named), missing == "drop")
         origin = frame, formula, offsets, columns, counting
-        return cls(X, y, weights, offset, rows, n_dropped, *origin, labels=labels)
+        reading: dict[str, Any] = {"labels": labels, "is_offset_sorted": is_offset_sorted}
+        return cls(X, y, weights, offset, rows, n_dropped, *origin, **reading)
 
     def for_loss(self, loss: Any) -> "Inputs":
         """A loss that cannot run on a device needs every row's vectors on the host."""

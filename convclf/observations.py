@@ -14,11 +14,11 @@ from .columns import Columns, counted
 from .design import Moments, column_moments
 from .design.elsewhere import DeviceMatrix
 from .design.encoding import Coding, encode_frame, read_design
-from .design.remote import in_brief, is_remote
+from .design.remote import derived, in_brief, is_remote
 from .design.sources import Source
 from .inputs import Inputs, per_row, refuse_other_response
 from .losses import Discriminant, HardMargin, Indicator, Loss, Multinomial, Ordinal, Squared
-from .responses import Response, as_levels, as_rows, read_numbers, read_weights
+from .responses import Response, as_levels, as_rows, read_numbers, read_weights, sorted_order
 
 LONG = 2**18  # rows beyond which a vector of equal shares is not worth its memory
 
@@ -119,9 +119,19 @@ class Observations:
             data.require_predictors("A model with no intercept")
         if inputs.whole is not None:
             data = inputs.whole.extend(data, loss)
+        if offset is not None and offset.ndim == 2 and inputs.is_offset_sorted:
+            data = data._with_offset_unsorted()
         if vet:
             data.vet()
         return data
+
+    def _with_offset_unsorted(self) -> Self:
+        """The offset's columns, which follow the sorted classes, in the response's order."""
+        classes = self.response.classes
+        if classes is None or (order := sorted_order(classes)) is None:
+            return self
+        ranks = np.argsort(order)
+        return replace(self, offset=derived(lambda offset: offset[:, ranks], self.offset))
 
     def require_predictors(self, what: str) -> None:
         """For a model that has nothing to fit under a formula such as y ~ 1."""

@@ -13,6 +13,7 @@ from .columns import check_spellings, counted, is_blank, listing, rows_where
 from .design.frames import POSITIONS, as_pandas
 from .design.row_order import refuse_pairing, shuffles
 from .design.vetted import is_vetted
+from .errors import ClassOrderWarning, warn_of_left_out
 
 MOST_CLASSES = 1000
 FEW_LEVELS = 20
@@ -20,7 +21,10 @@ FEW_LEVELS = 20
 
 @dataclass(frozen=True)
 class Response:
-    """`target` is y as the loss reads it. `codes` index `classes`; both are None for numbers."""
+    """`target` is y as the loss reads it. `codes` index `classes`; both are None for numbers.
+
+    `classes` are in y's own order, and are an estimator's `levels_`.
+    """
 
     target: Array
     codes: Array | None = None
@@ -109,6 +113,25 @@ def read_numbers(values: Any, n_rows: int, name: str, *, matrix: bool = False) -
     return numbers
 
 
+def sorted_order(classes: Any) -> Array | None:
+    """The positions that sort these labels, or None if they are sorted."""
+    labels = classes.tolist()
+    try:
+        ranked = sorted(labels)
+    except TypeError:  # such as enums
+        ranked = sorted(labels, key=str)
+    return None if ranked == labels else np.array([labels.index(label) for label in ranked])
+
+
+def warn_of_positions(what: str, classes: Any, remedy: str) -> None:
+    """For something given by class with no labels, where y has an order of its own."""
+    warn_of_left_out(
+        f"{what} are read in the order of classes_, which is sorted ({listing(classes)}), and not "
+        f"in that of y's categories. {remedy}",
+        ClassOrderWarning,
+    )
+
+
 def in_class_order(offset: Any, classes: Any) -> Any:
     """A frame whose columns are named after classes is read by those names."""
     if classes is None or not isinstance(offset, pd.DataFrame):
@@ -117,12 +140,19 @@ def in_class_order(offset: Any, classes: Any) -> Any:
     return offset[named] if len(named) == offset.shape[1] else offset
 
 
-def classes_named(columns: pd.Index, y: Any) -> pd.Index | None:
-    """The order in which classes would come, if these columns are named after y's labels."""
-    if isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
-        return dtype.categories
-    is_named = np.ndim(y) == 1 and pd.Series(y).isin(columns).any()
-    return columns.sort_values() if is_named else None
+def offset_by_class(offset: Any, y: Any, is_sorted: bool) -> Any:
+    """A matrix whose columns are named after y's labels is put in y's order, or else sorted."""
+    columns = getattr(offset, "columns", pd.Index([]))
+    if not isinstance(dtype := getattr(y, "dtype", None), pd.CategoricalDtype):
+        is_named = len(columns) and np.ndim(y) == 1 and pd.Series(y).isin(columns).any()
+        return in_class_order(offset, columns.sort_values()) if is_named else offset
+    classes = dtype.categories
+    if is_sorted and (order := sorted_order(classes)) is not None:
+        classes = classes[order]
+        if np.shape(offset)[1] > 1 and not (len(columns) and columns.isin(classes).all()):
+            remedy = "Give it as a DataFrame with the classes for names."
+            warn_of_positions("The columns of offset", classes, remedy)
+    return in_class_order(offset, classes)
 
 
 def read_weights(sample_weight: Any, n_rows: int, is_part: bool = False) -> Array:
@@ -252,6 +282,16 @@ def read_priors(priors: Any, classes: Array, class_weights: Array) -> Array:
             f"but they are {priors!r}."
         )
     return values / values.sum()
+
+
+def priors_by_label(priors: Any, classes: Array) -> Any:
+    """An estimator's sequence of priors follows the sorted classes, whatever their order here."""
+    if np.shape(priors) != classes.shape or isinstance(priors, pd.Series):
+        return priors
+    if (order := sorted_order(classes)) is None:
+        return priors
+    warn_of_positions("The priors", classes[order], "Give them as a dict by label.")
+    return dict(zip(classes[order].tolist(), priors, strict=True))
 
 
 def has_two_classes(y: Any, sample_weight: Any = None) -> bool:

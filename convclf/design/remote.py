@@ -142,6 +142,17 @@ def piece(values: Any, part: Part) -> Any:
     return values.on(part) if isinstance(values, Remote) else values
 
 
+def derived(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """`function` of arrays with an entry for each row, whose result has the shape of the first."""
+    if not isinstance(first, Remote):
+        return function(first, *others)
+
+    def on(part: Part) -> Any:
+        return function(*(piece(each, part) for each in (first, *others)))
+
+    return Remote(first.home, on, first.shape)
+
+
 def in_brief(weights: Any, *by_row: Any) -> list[Any]:
     """The same arrays in memory, or else their sample. Either way, totals by class are exact."""
     if not isinstance(weights, Remote):

@@ -17,6 +17,7 @@ from ..design.gaps import empty_rows
 from ..inputs import per_row
 from ..namespaces import is_dask, to_host
 from ..responses import as_rows, read_weights
+from .class_order import ClassOrder, warn_if_reversed
 
 
 class Estimator(BaseEstimator):
@@ -62,19 +63,13 @@ class Estimator(BaseEstimator):
         return values
 
 
-class Classifier(ClassifierMixin):
-    """Predicts from `decision_function`: one score for two classes, or a score for each."""
+class Classifier(ClassOrder, ClassifierMixin):
+    """`classes_` is sorted, and `levels_` keeps the order of a Categorical."""
 
-    classes_: Array
-
-    def decision_function(self, X: Any) -> Array:
-        raise NotImplementedError
-
-    def _choose(self, scores: Array) -> Array:
-        return self.classes_.take(scores > 0 if scores.ndim == 1 else scores.argmax(axis=1))
-
-    def predict(self, X: Any) -> Array:
-        return self._choose(self.decision_function(X))
+    def _store(self, columns: Columns, **fitted: Any) -> None:
+        """`fitted` has `levels_`, and follows their order."""
+        warn_if_reversed(fitted := self._sorted(fitted))
+        super()._store(columns, **fitted)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that are classified correctly. y and the weights may name columns."""

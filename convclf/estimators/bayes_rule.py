@@ -4,7 +4,7 @@ A subclass supplies log densities, up to any term that all classes share. Everyt
 log scale until the end, so a row far from every class still gets probabilities that sum to 1.
 """
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import special
@@ -12,7 +12,7 @@ from scipy import special
 from ..arrays import Array, Matrix
 from ..columns import counted
 from ..observations import Observations
-from ..responses import read_priors
+from ..responses import priors_by_label, read_priors
 from ..threads import serial_blas
 from .base import Classifier, Estimator
 from .by_rows import by_rows
@@ -20,10 +20,12 @@ from .class_moments import labels_of
 
 
 class BayesRule(Classifier, Estimator):
-    """`priors` is a sequence, a dict by label, or None for the classes' shares of the rows."""
+    """`priors` is a dict by label, a sequence that follows `classes_`, or None for the classes'
+    shares of the rows."""
 
     priors: Any
     priors_: Array
+    _by_class: ClassVar[tuple[str, ...]] = ("priors_",)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """y and the weights may name columns of X."""
@@ -32,10 +34,10 @@ class BayesRule(Classifier, Estimator):
             raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
         data.require_predictors(type(self).__name__)
         classes, counts = labels_of(data)[1], data.class_weights
-        priors = read_priors(self.priors, classes, counts)
+        priors = read_priors(priors_by_label(self.priors, classes), classes, counts)
         with serial_blas():
             fitted = self._fit_densities(data, counts)
-        fitted |= {"classes_": classes, "priors_": priors, "n_dropped_": data.n_dropped}
+        fitted |= {"levels_": classes, "priors_": priors, "n_dropped_": data.n_dropped}
         self._store(data.columns, **fitted)
         return self
 
@@ -78,9 +80,8 @@ class BayesRule(Classifier, Estimator):
 
     @by_rows
     def decision_function(self, X: Any) -> Array:
-        """The log odds of the second of two classes, or else each class's log probability."""
-        logs = self.predict_log_proba(X)
-        return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+        """The log odds of `classes_[1]`, or with more than two each class's log probability."""
+        return self._decision(self.predict_log_proba(X))
 
     @by_rows
     def predict(self, X: Any) -> Array:

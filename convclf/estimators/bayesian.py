@@ -5,6 +5,7 @@ keep their digits far from the origin. With more columns than rows the fit is ma
 span; across it the data say nothing, and the posterior is the prior.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -105,6 +106,7 @@ class BayesianLogit(Classifier, Estimator):
     log_evidence_: float
     _posterior: _Posterior
     _n_rows: float
+    _by_score = "coef_", "coef_sd_", "intercept_", "intercept_sd_"
 
     def __init__(
         self,
@@ -141,7 +143,7 @@ class BayesianLogit(Classifier, Estimator):
             _posterior=posterior,
             _n_rows=float(data.weights.sum()),
             n_dropped_=data.n_dropped,
-            classes_=problem.classes,
+            levels_=problem.classes,
             prior_sd_=posterior.prior_variance**0.5,
             log_evidence_=log_evidence,
             coef_=means[1:].T,
@@ -191,34 +193,52 @@ class BayesianLogit(Classifier, Estimator):
             return Design(values, posterior.scaling).map(run, width=width)
 
     def score_distribution(self, X: Any) -> tuple[Array, Array]:
-        """The posterior mean and standard deviation of each row's log odds, or class scores."""
+        """The posterior mean and standard deviation of each row's log odds of the event,
+        `levels_[1]`, or of its score for each of `classes_`."""
         both = self._by_block(
             self._read(X), lambda mean, cov: np.stack([mean, cov.diagonal(0, 1, 2) ** 0.5], axis=1)
         )
-        means, deviations = (both[..., 0] if both.shape[2] == 1 else both).swapaxes(0, 1)
-        return means, deviations
+        both = both[..., 0] if both.shape[2] == 1 else self._to_classes(both)
+        return both[:, 0], both[:, 1]
 
-    def decision_function(self, X: Any) -> Array:
-        """The predictive log odds; with three or more classes, the predictive log probabilities."""
-        return self._by_block(self._read(X), predictive_scores)
+    def _predictive(self, X: Any, finish: Callable[[Array], Array]) -> Array:
+        """`finish` gets the event's log odds, or the log probability of each of `classes_`."""
 
-    def predict_proba(self, X: Any) -> Array:
         def work(means: Array, covariances: Array) -> Array:
             scores = predictive_scores(means, covariances)
-            return np.exp(scores) if scores.ndim == 2 else Logistic().probabilities(scores)
+            return finish(scores if scores.ndim == 1 else self._to_classes(scores))
 
         return self._by_block(self._read(X), work)
+
+    def predict(self, X: Any) -> Array:
+        return self._choose(self._predictive(X, np.asarray))
+
+    def decision_function(self, X: Any) -> Array:
+        """The predictive log odds of `classes_[1]`, or with more than two the log probabilities."""
+        return self._predictive(X, self._decision)
+
+    def predict_proba(self, X: Any) -> Array:
+        def finish(scores: Array) -> Array:
+            if scores.ndim == 2:
+                return np.exp(scores)
+            return Logistic().probabilities(self._decision(scores))
+
+        return self._predictive(X, finish)
 
     def summary(self, level: float = 0.95) -> Summary:
         """Posterior modes, standard deviations and credible intervals."""
         check_is_fitted(self)
         titles = self._columns.titles
         index = pd.Index([intercept_name(titles), *titles], tupleize_cols=False)
+        means = np.column_stack([self.intercept_, self.coef_])
+        deviations = np.column_stack([self.intercept_sd_, self.coef_sd_])
+        notes = []
         if len(self.coef_) > 1:
-            index = by_outcome("class", self.classes_.tolist(), index)
-        means = np.column_stack([self.intercept_, self.coef_]).ravel()
-        deviations = np.column_stack([self.intercept_sd_, self.coef_sd_]).ravel()
-        table = coefficient_table(index, means, deviations, level).assign(z=np.nan, p=np.nan)
+            index = by_outcome("class", self.levels_.tolist(), index)
+            means, deviations = self._to_levels(means.T).T, self._to_levels(deviations.T).T
+        else:
+            notes.append("Models {1!r} against {0!r}.".format(*self.levels_.tolist()))
+        table = coefficient_table(index, means.ravel(), deviations.ravel(), level)
         statistics = {
             "Observations": self._n_rows,
             "Prior standard deviation": self.prior_sd_,
@@ -227,9 +247,9 @@ class BayesianLogit(Classifier, Estimator):
         reason = "se and the intervals describe the posterior, in its Laplace approximation."
         return Summary(
             "BayesianLogit",
-            table,
+            table.assign(z=np.nan, p=np.nan),
             statistics,
-            (),
+            notes,
             reason,
             level=level,
             is_log_odds=len(self.coef_) == 1,

@@ -40,6 +40,7 @@ class DensityClassifier(BayesRule):
 
     _scaling: Scaling | None
     _scorers: list[Any]
+    _by_class = "priors_", "densities_", "_scorers"
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from ..arrays import Array
 from ..columns import counted
 from ..design.frames import as_pandas
 from ..errors import quiet_fits
@@ -32,14 +33,16 @@ from ..responses import as_rows
 from ..solution import Solution
 from ..solvers.limit import Limit
 from ..threads import serial_blas
+from .class_order import ClassOrder
 from .linear import LinearModel
 
 
 class InferentialModel(LinearModel):
     """`cov` is "model", "HC0" to "HC3", or with clusters "cluster", "CV3" or "CV3L".
 
-    `covariance_` covers the intercepts and then `solution_.coef.ravel()`. It is None for a
-    penalised or constrained fit, and zero for aliased columns and a reference class.
+    `covariance_` covers the intercepts and then `solution_.coef.ravel()`, whose classes are in the
+    order of `levels_`. It is None for a penalised or constrained fit, and zero for aliased columns
+    and a reference class.
     """
 
     _title: ClassVar[str]
@@ -203,13 +206,17 @@ class InferentialModel(LinearModel):
         values = self._read(X)
         data = values if estimates.columns.encoding is None else X
         scenario = Scenario(estimates.columns, data, weights / weights.sum()).at(at)
-        offset = self._offset(X, offset, len(weights))
+        offset = self._offset_by_level(X, offset, len(weights))
         return marginal_effects(estimates, scenario, offset, discrete, level)
+
+    def _offset_by_level(self, X: Any, offset: Any, n_rows: int) -> Array | None:
+        offset = self._offset(X, offset, n_rows)
+        return self._to_levels(offset) if isinstance(self, ClassOrder) else offset
 
     def _intervals(self, X: Any, offset: Any, level: float, noise: float) -> pd.DataFrame:
         values = self._read(X)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
-        offset = self._offset(X, offset, values.shape[0])
+        offset = self._offset_by_level(X, offset, values.shape[0])
         return prediction_intervals(self._estimates, values, offset, level, index, noise)
 
     def predict_interval(self, X: Any, offset: Any = None, *, level: float = 0.95) -> pd.DataFrame:
@@ -228,6 +235,7 @@ class InferentialModel(LinearModel):
         -------
         DataFrame
             `prediction`, `se`, `lower` and `upper`. All are NaN for a row that breaks a dependency
-            among the training columns, since the data cannot determine its prediction.
+            among the training columns, since the data cannot determine its prediction. With two
+            classes they are of the event, `levels_[1]`; with more, of each of `classes_`.
         """
         return self._intervals(X, offset, level, 0.0)

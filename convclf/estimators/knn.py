@@ -29,7 +29,6 @@ class KNN(Classifier, Estimator):
     then to the larger class, then to the class whose rows come first when sorted by their values.
     """
 
-    classes_: Array
     _search: NeighbourSearch
     _codes: Array
 
@@ -63,7 +62,7 @@ class KNN(Classifier, Estimator):
         factors = _column_factors(data, self.standardize)
         search = NeighbourSearch(points, weights, data.moments.mean, factors)
         self._store(
-            data.columns, classes_=classes, _search=search, _codes=codes, n_dropped_=data.n_dropped
+            data.columns, levels_=classes, _search=search, _codes=codes, n_dropped_=data.n_dropped
         )
         return self
 
@@ -71,9 +70,8 @@ class KNN(Classifier, Estimator):
         return self.predict_proba_for(X, [self.k])[0]
 
     def decision_function(self, X: Any) -> Array:
-        """The second of two classes' lead in probability, or else each class's probability."""
-        shares = self.predict_proba(X)
-        return shares[:, 1] - shares[:, 0] if shares.shape[1] == 2 else shares
+        """The lead in probability of `classes_[1]`, or with more than two each probability."""
+        return self._decision(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
         return self.predict_for(X, [self.k])[0]
@@ -84,7 +82,7 @@ class KNN(Classifier, Estimator):
         shares = np.empty((len(ks), values.shape[0], len(self.classes_)))
         for number, rows, votes, _ in self._polls(values, ks):
             shares[number, rows] = (votes / votes.sum(axis=0)).T
-        return shares
+        return self._to_classes(shares)
 
     def predict_for(self, X: Any, ks: Iterable[int]) -> Array:
         """`predict` at each of `ks`, from one search: shape (len(ks), rows)."""
@@ -98,7 +96,7 @@ class KNN(Classifier, Estimator):
             if seniority is None and np.count_nonzero(leading) > len(rows):
                 seniority = self._seniority()[:, None]
             winners[number, rows] = (leading * (1 if seniority is None else seniority)).argmax(0)
-        return self.classes_.take(winners)
+        return self.levels_.take(winners)
 
     def _polls(self, values: Matrix, ks: list[int]) -> Iterator[tuple[int, Array, Array, Bounds]]:
         """For each batch and each k: k's position, the rows, and what `_poll` returns."""

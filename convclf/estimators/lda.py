@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from ..arrays import Array
@@ -12,6 +13,7 @@ from ..losses import Discriminant, Logistic, Loss
 from ..losses.multinomial import softmax
 from ..parameters import check_number
 from ..problem import Problem
+from ..responses import priors_by_label, read_labels, read_weights
 from ..risks import DiscriminantRisk
 from ..solution import Solution
 from .by_rows import by_rows
@@ -29,6 +31,7 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     fit_intercept = True
     # Two classes' `coef_` is a difference of scores, which constraints on each would not bind.
     constraints = ()
+    _by_class = "priors_", "means_"
 
     def __init__(
         self,
@@ -50,7 +53,10 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         self.missing = missing
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
-        return Discriminant(self.priors)
+        if self.priors is None or not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
+            return Discriminant(self.priors)
+        levels = read_labels(y, read_weights(sample_weight, len(y)))[1]
+        return Discriminant(priors_by_label(self.priors, levels))
 
     def fit(  # type: ignore[override]
         self, X: Any, y: Any = None, sample_weight: Any = None, *, trials: Any = None
@@ -91,8 +97,12 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
 
     @by_rows
     def predict_proba(self, X: Any) -> Array:
-        binary = Logistic().probabilities
-        return self._scores(X, None, lambda s: softmax(s) if s.ndim == 2 else binary(s))
+        return self._scores(X, None, self._probabilities)
+
+    def _probabilities(self, scores: Array) -> Array:
+        if scores.ndim == 2:
+            return softmax(scores)
+        return Logistic().probabilities(self._decision(scores))
 
     @by_rows
     def transform(self, X: Any) -> Array:

@@ -117,7 +117,8 @@ class LinearProbability(InferentialModel, LinearClassifier):
 
     @by_rows
     def fitted_values(self, X: Any, offset: Any = None) -> Array:
-        """The regression's own predictions, which can leave [0, 1]."""
+        """The regression's own predictions, which can leave [0, 1]: of the event, `levels_[1]`,
+        or else of each of `classes_`."""
         return self._scores(X, offset)
 
     def _decide(self, scores: Array) -> Array:
@@ -126,9 +127,10 @@ class LinearProbability(InferentialModel, LinearClassifier):
     @by_rows
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The fitted values, with negative ones raised to 0 and each row scaled to sum to 1."""
-        return self._scores(X, offset, _clipped)
+        return self._scores(X, offset, self._clipped)
 
-
-def _clipped(fitted: Array) -> Array:
-    by_class = np.maximum([1 - fitted, fitted] if fitted.ndim == 1 else fitted.T, 1e-300)
-    return (by_class / by_class.sum(axis=0)).T
+    def _clipped(self, fitted: Array) -> Array:
+        if fitted.ndim == 1:
+            fitted = self._to_classes(np.array([1 - fitted, fitted]).T)
+        by_class = np.maximum(fitted.T, 1e-300)
+        return (by_class / by_class.sum(axis=0)).T

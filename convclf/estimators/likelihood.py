@@ -64,8 +64,10 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
         estimates = vars(self).get("_estimates")
         if estimates is None or estimates.runaway is None:
             return super()._block_scores(block, offset)
-        scores = estimates.scores(block, offset)
-        return scores[:, 0] if estimates.outcomes is None else scores
+        scores = estimates.scores(block, self._to_levels(offset))
+        if estimates.outcomes is None:
+            return scores[:, 0]
+        return scores if estimates.n_cuts else self._to_classes(scores)
 
     def profile_intervals(
         self, X: Any, y: Any = None, *, names: Any = None, level: float = 0.95, **data: Any
@@ -110,7 +112,7 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
     def _probabilities(self, scores: Array) -> Array:
         if scores.ndim == 2:
             return softmax(scores)
-        return self._link.probabilities(scores)
+        return self._link.probabilities(self._decision(scores))
 
     @by_rows
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
@@ -150,10 +152,10 @@ class Logit(LikelihoodModel):
         return Logistic() if is_binary else Multinomial(self.reference)
 
     def _decide(self, scores: Array) -> Array:
-        if scores.shape[1:] == (2,):
-            return scores[:, 1] - scores[:, 0]
+        if scores.shape[1:] <= (2,):
+            return scores
         # Tools that read one column at a time would learn nothing from a reference class's zeros.
-        return scores if scores.ndim == 1 else scores - scores.mean(axis=1, keepdims=True)
+        return scores - scores.mean(axis=1, keepdims=True)
 
 
 class Probit(LikelihoodModel):
@@ -172,7 +174,7 @@ class Probit(LikelihoodModel):
 
 
 class OrderedLogit(LikelihoodModel):
-    """P(y <= k) = F(cutpoints_[k] - x'b) with a logistic F; `classes_` run from lowest to highest.
+    """P(y <= k) = F(cutpoints_[k] - x'b) with a logistic F; `levels_` run from lowest to highest.
 
     The order comes from `order`, an ordered Categorical, or numbers. Other labels are refused.
     """
@@ -229,23 +231,18 @@ class OrderedLogit(LikelihoodModel):
     @by_rows
     def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
         scores = self._scores(X, offset)
-        loss, levels = Ordinal(self._link_name), range(len(self.classes_))
-        return -np.stack([loss.value(np.full(len(scores), k), scores) for k in levels], axis=1)
+        loss, codes = Ordinal(self._link_name), self._to_classes(np.arange(len(self.levels_)))
+        return -np.stack([loss.value(np.full(len(scores), k), scores) for k in codes], axis=1)
 
-    @by_rows
-    def predict_proba(self, X: Any, offset: Any = None) -> Array:
-        return self._scores(X, offset, Ordinal(self._link_name).probabilities)
+    def _probabilities(self, scores: Array) -> Array:
+        return self._to_classes(Ordinal(self._link_name).probabilities(scores))
 
-    @by_rows
-    def predict(self, X: Any, offset: Any = None) -> Array:
-        probabilities = Ordinal(self._link_name).probabilities
-        return self._scores(X, offset, lambda scores: self._choose(probabilities(scores)))
+    _decide = _probabilities
 
     @by_rows
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         """Log probabilities, or their difference for two levels. x'b itself is `X @ coef_[0]`."""
-        logs = self.predict_log_proba(X, offset)
-        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
+        return self._decision(self.predict_log_proba(X, offset))
 
 
 class OrderedProbit(OrderedLogit):

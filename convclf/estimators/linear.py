@@ -1,7 +1,7 @@
 """Estimators that are a `Problem`: they state it, solve it, and keep the coefficients."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -64,7 +64,9 @@ class LinearModel(Estimator):
     def _gather(self, *data: Any, **more: Any) -> Inputs:
         if isinstance(penalty := vars(self).get("penalty"), str) and "~" in penalty:
             raise TypeError(f"The first argument is the penalty. Write formula={penalty!r}.")
-        return gather(*data, **more, formula=self.formula, missing=self.missing)
+        return gather(
+            *data, **more, formula=self.formula, missing=self.missing, is_offset_sorted=True
+        )
 
     def problem(
         self,
@@ -116,7 +118,7 @@ class LinearModel(Estimator):
             "coef_": np.array(solution.coef.T, ndmin=2),
             "intercept_": np.array(solution.intercept, ndmin=1),
         }
-        return fitted if problem.classes is None else fitted | {"classes_": problem.classes}
+        return fitted if problem.classes is None else fitted | {"levels_": problem.classes}
 
     def _offset(self, X: Any, offset: Any, n_rows: int) -> Array | None:
         """That of new rows: as given, or else from the columns that the fit took it from."""
@@ -174,13 +176,15 @@ class LinearModel(Estimator):
 
 
 class LinearClassifier(Classifier, LinearModel):
+    _by_score: ClassVar[tuple[str, ...]] = "coef_", "intercept_"
+
     def _decide(self, scores: Array) -> Array:
-        """The decision function of a block of scores."""
+        """From a block of linear scores, the event's lead or a score for each of `classes_`."""
         return scores
 
     @by_rows
     def decision_function(self, X: Any, offset: Any = None) -> Array:
-        return self._scores(X, offset, self._decide)
+        return self._scores(X, offset, lambda scores: self._decision(self._decide(scores)))
 
     @by_rows
     def predict(self, X: Any, offset: Any = None) -> Array:

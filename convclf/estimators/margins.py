@@ -34,7 +34,7 @@ class MarginModel(LinearClassifier):
     of `pairs_`, whose second class is on the positive side.
     """
 
-    classes_: Array
+    _by_score = ()  # the planes follow `pairs_`
     _ties: Any = 0.0  # for each plane, the size up to which a score is rounding
 
     def fit(
@@ -82,7 +82,7 @@ class MarginModel(LinearClassifier):
         is_binary = len(solutions) == 1
         self._store_linear(
             data,
-            classes_=data.response.classes,
+            levels_=data.response.classes,
             pairs_=pairs,
             solution_=solutions[0] if is_binary else tuple(solutions),
             coef_=np.stack([solution.coef for solution in solutions]),
@@ -97,7 +97,7 @@ class MarginModel(LinearClassifier):
 
     @by_rows
     def signed_distance(self, X: Any, offset: Any = None) -> Array:
-        """From the plane, positive on the later class's side; a column for each pair."""
+        """From the plane, positive on the later level's side; a column for each of `pairs_`."""
         scores = self._scores(X, offset)
         with np.errstate(divide="ignore", invalid="ignore"):
             return scores / np.linalg.norm(self.coef_, axis=1)
@@ -109,6 +109,7 @@ class MarginModel(LinearClassifier):
         if scores.ndim == 1:
             return scores
         first, second = np.eye(len(self.classes_))[np.array(np.triu_indices(len(self.classes_), 1))]
+        first, second = self._to_classes(first), self._to_classes(second)
         wins, strength = (1 + np.sign(scores)) / 2, scores @ (second - first)
         return wins @ second + (1 - wins) @ first + strength / (4 * (1 + np.abs(strength)))
 

@@ -46,6 +46,7 @@ class NaiveBayes(BayesRule):
     tables_: dict[Any, pd.DataFrame]
     _gaussian: Array
     _kernels: dict[Any, list[KernelSum]]
+    _by_class = "priors_", "means_", "variances_", "tables_", "bandwidths_", "_kernels"
 
     def __init__(
         self,

@@ -30,6 +30,7 @@ from ..parameters import check_number
 from ..responses import as_rows, read_labels, read_weights
 from ..threads import map_shares
 from .base import Classifier, Estimator
+from .class_order import warn_if_reversed
 from .linear import LinearModel
 
 FEWEST_TRAINING_ROWS = 2  # of each class
@@ -40,8 +41,8 @@ BATCH = 8192  # held-out rows that are copied and scored at a time
 class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     """Thresholds `estimator`'s scores so that P(type I error > alpha) <= delta.
 
-    A type I error is a row of the class `null` (by default the first) that is given the other
-    label. The share `holdout` of the null rows, or more if the guarantee needs it, sets
+    A type I error is a row of the class `null` (by default `levels_[0]`) that is given the
+    other label. The share `holdout` of the null rows, or more if the guarantee needs it, sets
     `threshold_`; the share `power_holdout` of the others measures `power_`. With `prefit=True` the
     estimator was fitted on other rows, and all of these are held out.
     """
@@ -49,7 +50,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     estimator_: Any
     threshold_: float
     _rounding: float
-    _null: int
+    _null: int  # its position in levels_
     _null_scores: Array
 
     def __init__(
@@ -123,12 +124,15 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         rounding = float(np.finfo(scores.dtype).eps ** 0.6 * size)
         threshold = float(null_scores[position]) + rounding
         found, count = int(np.count_nonzero(other_scores > threshold)), len(other_scores)
+        classes_in_order = self._sorted({"levels_": classes})
+        if self.prefit or getattr(estimator, "_order", None) is None:  # or else its fit has warned
+            warn_if_reversed(classes_in_order)
         self.__dict__.update(
+            classes_in_order,
             _rounding=rounding,
             _null=null,
             _null_scores=null_scores,
             estimator_=estimator,
-            classes_=classes,
             null_=classes[null],
             threshold_=threshold,
             violation_probability_=risk(position),
@@ -212,12 +216,17 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     def _scores(self, X: Any) -> Array:
         check_is_fitted(self)
         refuse_elsewhere(X)
-        return _evidence_against(self.estimator_, self.classes_, self._null, X).astype(float)
+        return _evidence_against(self.estimator_, self.levels_, self._null, X).astype(float)
 
     def decision_function(self, X: Any) -> Array:
         """Positive where `classes_[1]` is predicted, whichever class is the null."""
         excess = self._scores(X) - self.threshold_
-        return np.nextafter(-excess, np.inf) if self._null else excess
+        is_null_last = self.null_ == self.classes_[1]
+        return np.nextafter(-excess, np.inf) if is_null_last else excess
+
+    def predict(self, X: Any) -> Array:
+        is_last = self.decision_function(X) > 0
+        return self.classes_.take(is_last)
 
     def p_values(self, X: Any) -> Array:
         """For each row, the chance of so high a score under the null, from its held-out rank."""

@@ -105,7 +105,7 @@ class Perceptron(MarginModel):
             reports = [{name: np.array([each[name] for each in reports]) for name in reports[0]}]
         self._store_linear(
             data,
-            classes_=classes,
+            levels_=classes,
             pairs_=labels,
             coef_=planes[:, :-1].copy(),
             intercept_=planes[:, -1].copy(),

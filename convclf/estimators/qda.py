@@ -43,6 +43,7 @@ class QDA(BayesRule):
     _centres: Array
     _whitening: Array
     _constants: Array
+    _by_class = "priors_", "means_", "covariances_", "_centres", "_whitening", "_constants"
 
     def __init__(
         self,

@@ -15,18 +15,20 @@ def named_coefficients(model: Any) -> dict[tuple[Any, Any], float]:
     """By (column, score). A constant's column is None, as is the score where there is only one."""
     coef = np.atleast_2d(model.coef_)
     scores: list[Any] = [None] if len(coef) == 1 else list(range(len(coef)))
+    rows: Any = slice(None)
     if len(coef) > 1 and hasattr(model, "pairs_"):
         scores = [f"{second} against {first}" for first, second in model.pairs_]
     elif len(coef) > 1 and len(coef) == len(getattr(model, "classes_", ())):
-        scores = model.classes_.tolist()
+        scores = getattr(model, "levels_", model.classes_).tolist()
+        rows = [model.classes_.tolist().index(level) for level in scores]
     if hasattr(model, "cutpoints_"):
-        owners, constants = [f"{a}|{b}" for a, b in pairwise(model.classes_)], model.cutpoints_
+        owners, constants = [f"{a}|{b}" for a, b in pairwise(model.levels_)], model.cutpoints_
     else:
-        owners, constants = scores, np.broadcast_to(model.intercept_, len(coef))
+        owners, constants = scores, np.broadcast_to(model.intercept_, len(coef))[rows]
     values = {(None, k): value for k, value in zip(owners, constants, strict=True)}
     names = getattr(model, "column_names_", getattr(model, "feature_names_in_", None))
     names = [f"x{j}" for j in range(coef.shape[1])] if names is None else names
-    for name, column in zip(names, coef.T, strict=True):
+    for name, column in zip(names, coef[rows].T, strict=True):
         values |= {(name, k): value for k, value in zip(scores, column, strict=True)}
     return values
 

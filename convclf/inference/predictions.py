@@ -8,6 +8,7 @@ import pandas as pd
 
 from ..arrays import Array, Matrix
 from ..design import Block, Design
+from ..responses import sorted_order
 from .estimates import Estimates
 from .summary import critical_value
 
@@ -67,4 +68,7 @@ def prediction_intervals(
         columns = pd.MultiIndex.from_product(
             [FIELDS, outcomes], names=[None, estimates.outcome_name]
         )
+        if estimates.classes is not None and (order := sorted_order(estimates.classes)) is not None:
+            places = (len(order) * np.arange(len(FIELDS))[:, None] + order).ravel()
+            table, columns = table[:, places], columns[places]  # as `predict_proba` has them
     return pd.DataFrame(table, index, columns, copy=False)

@@ -18,7 +18,17 @@ from ..arrays import Array
 from ..design import check_finite, read_matrix
 from ..design.frames import as_pandas
 from ..parameters import check_number
-from .canvas import axes, class_codes, jitter, legend, literal, palette, scatter_classes, unwrap
+from .canvas import (
+    axes,
+    class_codes,
+    jitter,
+    legend,
+    levels_of,
+    literal,
+    palette,
+    scatter_classes,
+    unwrap,
+)
 
 _OVERLAY_COLOURS = ("black", "darkviolet", "darkgreen", "crimson", "saddlebrown", "teal")
 _OVERLAY_STYLES = ("-", "--", "-.", ":")
@@ -87,7 +97,7 @@ def decision_boundary(
     ticks = np.linspace(0, 1, int(check_number("resolution", resolution, 2)))
     grid = plane.at(np.stack(np.meshgrid(ticks, ticks), axis=-1).reshape(-1, 2))
     predict, predicted = _rule(model, plane, grid)
-    classes = getattr(model, "classes_", ())
+    classes = levels_of(model)
     if y is not None:
         codes, classes = class_codes(y, len(plane.points), classes)
     regions, classes = class_codes(predicted, len(grid), classes)

@@ -58,6 +58,11 @@ def class_codes(y: Any, n_rows: int, known: Any = ()) -> tuple[Array, pd.Index]:
     return classes.get_indexer(labels.categories.astype(object))[labels.codes], classes
 
 
+def levels_of(model: Any) -> Any:
+    """A model's classes in y's own order, so that a class has one colour in every plot."""
+    return getattr(unwrap(model)[0], "levels_", getattr(model, "classes_", ()))
+
+
 def scatter_classes(ax: Axes, points: Array, codes: Array, classes: Any) -> None:
     """One labelled collection a class. Markers differ too, for print and for colour blindness."""
     crowded = len(points) > 1000

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array
-from .canvas import axes, class_codes, legend, literal, palette, scatter_classes, unwrap
+from .canvas import axes, class_codes, legend, levels_of, literal, palette, scatter_classes, unwrap
 
 
 def discriminant_coordinates(
@@ -40,7 +40,7 @@ def discriminant_coordinates(
         )
     chosen = chosen.astype(int)
     values = values[:, chosen - 1]
-    codes, classes = class_codes(y, len(values), final.classes_)
+    codes, classes = class_codes(y, len(values), levels_of(final))
     ax = axes(ax)
     (_histograms if len(chosen) == 1 else _scatter)(ax, values, codes, classes)
     for axis, k in zip([ax.xaxis, ax.yaxis], chosen, strict=False):

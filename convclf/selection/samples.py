@@ -101,7 +101,7 @@ class Outcomes:
     """An entry for each outcome of positive weight; `rows`, which rise, say whose it is.
 
     `target` holds numbers, or positions in `classes`. A row of counts can have two entries.
-    `levels` are those of the factors in X.
+    `levels` are those of the factors in X. The columns of `offset` are as a prediction takes them.
     """
 
     rows: Array
@@ -123,7 +123,8 @@ class Outcomes:
             # Only a pipeline's own steps can read its X, which may be text.
             X = np.empty((sample.n_rows, 1)) if (frame := as_frame(X)) is None else frame
         formula, missing = reading_option(model, "formula"), reading_option(model, "missing")
-        inputs = Inputs.gather(X, sample.y, **options, formula=formula, missing=missing or "raise")
+        options |= {"formula": formula, "missing": missing or "raise", "is_offset_sorted": True}
+        inputs = Inputs.gather(X, sample.y, **options)
         if isinstance(inner := getattr(model, "estimator", model), LinearModel):
             inputs = inner._gather(inputs)  # an ordered model may read labels in place of codes
         rows = np.arange(sample.n_rows) if inputs.rows is None else inputs.rows

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +27,7 @@ class Forecast(NamedTuple):
         return np.asarray(getattr(self.model, method)(self.X, **options))
 
     def by_class(self, method: str, classes: Any) -> Array:
-        """A column for each of `classes`, which another library may have sorted otherwise."""
+        """A column for each of `classes`, which are in y's order and not the model's."""
         values = self.ask(method)
         values = np.column_stack([-values, values]) if values.ndim == 1 else values
         if np.array_equal(self.model.classes_, classes):
@@ -140,36 +139,12 @@ def find_scoring(choice: Any, model: Any) -> Scoring:
     return _from_scorer(get_scorer(choice), choice, needs_model=False)
 
 
-class _WithSortedClasses:
-    """A model as scikit-learn's metrics take it to be, though a Categorical gave another order."""
-
-    def __init__(self, model: Any) -> None:
-        self._model, self._order = model, np.argsort(model.classes_)
-        self.classes_ = model.classes_[self._order]
-
-    def __getattr__(self, name: str) -> Any:
-        member = getattr(self._model, name)
-        if name not in ("predict_proba", "predict_log_proba", "decision_function"):
-            return member
-
-        @wraps(member)
-        def reordered(X: Any) -> Array:
-            values = member(X)
-            return values[:, self._order] if values.ndim == 2 else values * np.diff(self._order)
-
-        return reordered
-
-
 def _from_scorer(scorer: Any, name: str, needs_model: bool) -> Scoring:
-    assumes_sorted = type(scorer).__module__.startswith("sklearn.")
-
     def loss(forecast: Forecast, truth: Outcomes) -> float:
         if forecast.offset is not None:
             raise ValueError("A scorer cannot pass an offset to the model. Use scoring='log_loss'.")
         options = {} if (truth.weights == 1).all() else {"sample_weight": truth.weights}
-        is_reordered = assumes_sorted and truth.classes is not None
-        model = _WithSortedClasses(forecast.model) if is_reordered else forecast.model
-        return -scorer(model, forecast.X, truth.labels, **options)
+        return -scorer(forecast.model, forecast.X, truth.labels, **options)
 
     shown = name.removeprefix("neg_") if name.startswith("neg_") else f"negative {name}"
     return Scoring(shown.replace("_", " "), loss, by_row=False, needs_model=needs_model)

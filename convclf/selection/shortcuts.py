@@ -28,13 +28,18 @@ Shortcut = Callable[[Any, list[Any], Fold], Forecasts]
 
 
 def score_reader(model: Any, classes: Array | None) -> Any:
-    """A linear model whose X is its scores, so that its own rules turn them into predictions."""
+    """A linear model whose X is its problem's scores, so that its own rules turn them into
+    predictions."""
     reader = copy.copy(model)
-    reader.classes_ = classes
+    if classes is not None:
+        vars(reader).update(model._sorted({"levels_": classes}))
     is_paired = isinstance(model, LDA) and classes is not None and len(classes) == 2
 
     def given(scores: Array, offset: None = None, finish: Any = np.asarray) -> Array:
-        return finish(np.diff(scores)[:, 0] if is_paired else scores)
+        if is_paired:
+            return finish(np.diff(scores)[:, 0])
+        is_by_class = classes is not None and scores.shape[1:] == classes.shape
+        return finish(reader._to_classes(scores) if is_by_class else scores)
 
     reader._scores = given
     return reader
@@ -51,8 +56,9 @@ def _along_path(model: Any, values: list[Any], fold: Fold) -> Forecasts:
     if not problem.statement.is_convex:
         return {}
     path = problem.path(lams, solver=model.solver)
-    scores = path.scores(fold.held_out(path), fold.offset)
     reader = score_reader(model, problem.classes)
+    offset = fold.offset if problem.classes is None else reader._to_levels(fold.offset)
+    scores = path.scores(fold.held_out(path), offset)
     return {lam: Forecast(reader, own) for lam, own in zip(lams, scores, strict=True)}
 
 

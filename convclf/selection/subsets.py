@@ -59,6 +59,14 @@ def _inner_has(name: str) -> Any:
     return available_if(lambda self: hasattr(self.estimator, name))
 
 
+def _fitted_as(estimator: Any, positions: Array, n_columns: int) -> dict[str, Any]:
+    """The attributes that a selection takes from its fit to the columns at `positions`."""
+    coef = np.zeros((*estimator.coef_.shape[:-1], n_columns))
+    coef[..., positions] = estimator.coef_
+    shared = "intercept_", "classes_", "levels_", "cutpoints_", "n_dropped_"
+    return {"coef_": coef} | {k: getattr(estimator, k) for k in shared if hasattr(estimator, k)}
+
+
 class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
     """Chooses terms for an unpenalised `estimator`: `size` of them, or else by `criterion`.
 
@@ -74,6 +82,11 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
         self.method = method
         self.size = size
         self.criterion = criterion
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "classes_" in state and "levels_" not in state:  # pickled by version 0.2.0
+            state |= _fitted_as(state["estimator_"], state["_positions"], state["_columns"].count)
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         return replace(get_tags(self.estimator), transformer_tags=TransformerTags())
@@ -140,7 +153,8 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
 
     def _gather(self, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any) -> Inputs:
         options = {"formula": self.estimator.formula, "missing": self.estimator.missing}
-        return Inputs.gather(X, y, sample_weight, offset, trials=trials, **options)
+        options |= {"trials": trials, "is_offset_sorted": True}
+        return Inputs.gather(X, y, sample_weight, offset, **options)
 
     def _keep(self, search: _Search, size: int | None) -> Self:
         table, columns = search.table, search.data.columns
@@ -169,9 +183,6 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
             ) from None
         estimator._estimates = replace(estimator._estimates, covariance=None, reason=SELECTED)
         estimator.covariance_ = None
-        coef = np.zeros((*estimator.coef_.shape[:-1], columns.count))
-        coef[..., positions] = estimator.coef_
-        shared = ("intercept_", "classes_", "cutpoints_", "n_dropped_")
         self._store(
             columns,
             _positions=positions,
@@ -182,8 +193,7 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
             size_=size,
             subsets_=table,
             subsets_are_best_=search.is_proved,
-            coef_=coef,
-            **{name: getattr(estimator, name) for name in shared if hasattr(estimator, name)},
+            **_fitted_as(estimator, positions, columns.count),
         )
         return self
 
