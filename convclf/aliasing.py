@@ -8,7 +8,7 @@ from .arrays import Array
 from .columns import Columns, listing
 from .coordinates import Coordinates
 from .design.null_space import NullSpace
-from .errors import AliasedColumnsWarning, warn_of_left_out
+from .errors import AliasedColumnsWarning, warn_at_caller
 
 COLLINEAR_REASON = "constant or collinear with other columns"
 MOST_CLAUSES, MOST_NAMES = 20, 100
@@ -24,7 +24,7 @@ def warn_of_aliased(
         message = f"Left out as {reason}: {columns.describe(positions)}."
         if null_space is not None:
             message += f" {describe_dependencies(columns, null_space)}"
-        warn_of_left_out(message, AliasedColumnsWarning)
+        warn_at_caller(message, AliasedColumnsWarning)
 
 
 def warn_of_dependencies(coordinates: Coordinates) -> None:

@@ -11,6 +11,7 @@ import pandas as pd
 from .elsewhere import gather
 from .errors import ConvergenceError, quiet_fits
 from .losses import Logistic, Loss, Multinomial
+from .losses.binary import BinaryLikelihood
 from .problem import Problem
 from .responses import has_two_classes
 from .solvers import Solver
@@ -28,6 +29,8 @@ def check_separation(
     any of `sample_weight`, `trials`, `formula` and `missing`, as for a `Problem`.
     """
     inputs = gather(X, y, **data)
+    if loss is None or isinstance(loss, BinaryLikelihood):
+        inputs = inputs.with_proportions()
     if loss is None:
         loss = Logistic() if has_two_classes(inputs.y, inputs.weights) else Multinomial()
     if not loss.is_likelihood:

@@ -64,7 +64,7 @@ def quiet_fits() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def warn_of_left_out(message: str, category: type[Warning]) -> None:
+def warn_at_caller(message: str, category: type[Warning]) -> None:
     """At the user's own line. Python shows a text once a line, so ours would hide repeats."""
     if _is_quiet.get():
         return

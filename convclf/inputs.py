@@ -7,7 +7,7 @@ weight zero, so messages keep the user's row numbers.
 
 from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from numbers import Real
 from typing import Any, NoReturn, Self
@@ -16,19 +16,21 @@ import numpy as np
 import pandas as pd
 
 from .arrays import Array
-from .columns import Columns, counted, listing, rows_where, suggestion
+from .columns import Columns, counted, listing, suggestion
+from .design.counts import are_proportions, split_rows
 from .design.formulas import Formula
 from .design.frames import as_pandas
 from .design.gaps import drop_missing, incomplete_rows, leave_out_empty
 from .design.reading import check_frame, read_matrix, refuse_elsewhere
 from .design.sources import Declared, Source
 from .design.variables import as_numbers, is_unnamed
+from .design.vetted import reading_of_whole
+from .design.weighting import Totals, Weighting, check_weight_type
 from .errors import quiet_fits
 from .responses import (
     as_rows,
     check_index,
     offset_by_class,
-    read_numbers,
     read_weights,
 )
 
@@ -69,7 +71,8 @@ class Counting:
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """`y`, `weights` and `offset` have an entry for each of `rows` of X, or else for each row."""
+    """`y`, `weights`, `offset` and `counts` have an entry for each of `rows` of X, or else for each
+    row. `weights` also mark the rows left out, so `has_weights` says whether the user gave any."""
 
     X: Any
     y: Any
@@ -85,6 +88,12 @@ class Inputs:
     whole: Any = None  # the rows elsewhere, if these are only a sample of them
     labels: dict[int, Any] | None = None  # of the formula's response, if y holds their codes
     is_offset_sorted: bool = False  # whether its columns follow the sorted classes, or y's order
+    has_weights: bool = False
+    has_trials: bool = False
+    is_proportion: bool = False
+    counts: Array | None = None  # as `Entries` has them
+    weight_type: str = "auto"
+    class_weight: Any = None
 
     @classmethod
     def gather(
@@ -100,10 +109,12 @@ class Inputs:
         missing: str = "raise",
         is_part: bool = False,
         is_offset_sorted: bool = False,
+        is_proportion: bool = False,
     ) -> Self:
         """`cluster` is only kept out of the predictors, and searched for missing values.
 
         With `is_part` these are only some of the rows, so all may be dropped, and without a word.
+        `is_proportion` says that other rows have shown y to hold proportions.
         """
         if isinstance(X, cls):
             return X
@@ -152,16 +163,52 @@ class Inputs:
             n_dropped = drop_missing(X, given, is_part)
         else:
             leave_out_empty(X if frame is None else frame, given, is_part)
-        rows = None if given["trials"] is None else _split_counts(given, X.shape[0], is_part)
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
         counting = Counting(tuple(counts), tuple(named), missing == "drop")
         origin = frame, formula, offsets, columns, counting
-        reading: dict[str, Any] = {"labels": labels, "is_offset_sorted": is_offset_sorted}
-        return cls(X, y, weights, offset, rows, n_dropped, *origin, **reading)
+        reading = None, labels, is_offset_sorted, sample_weight is not None
+        inputs = cls(X, y, weights, offset, None, n_dropped, *origin, *reading)
+        if given["trials"] is None:
+            return inputs._split(None, True, is_part) if is_proportion else inputs
+        if trials is not None and not is_proportion:  # cbind() always holds counts
+            is_proportion = reading_of_whole.get().is_proportion or are_proportions(y, weights)
+        return inputs._split(given["trials"], is_proportion, is_part)
+
+    def _split(self, trials: Any, is_proportion: bool, is_part: bool = False) -> Self:
+        by_row, n_rows = (self.y, trials, self.weights, self.offset), self.X.shape[0]
+        entries = split_rows(*by_row, n_rows, is_proportion, is_part)._asdict()
+        return replace(self, **entries, has_trials=trials is not None, is_proportion=is_proportion)
+
+    def with_proportions(self) -> "Inputs":
+        """For a model of a probability, which reads a y between 0 and 1 as a share of successes."""
+        if not are_proportions(self.y, self.weights):
+            return self
+        return self._split(None, True) if self.whole is None else self.whole.with_proportions()
+
+    def weighted_as(self, weight_type: str, class_weight: Any = None) -> Self:
+        check_weight_type(weight_type)
+        if class_weight is None and (weight_type == self.weight_type or not self.has_weights):
+            return self
+        return replace(self, weight_type=weight_type, class_weight=class_weight)
 
     def for_loss(self, loss: Any) -> "Inputs":
         """A loss that cannot run on a device needs every row's vectors on the host."""
-        return self if self.whole is None else self.whole.in_place_of(loss) or self
+        if self.whole is None or (other := self.whole.in_place_of(loss)) is None:
+            return self
+        return other.weighted_as(self.weight_type, self.class_weight)
+
+    def scaled_weights(self) -> tuple[Array, Weighting | None]:
+        """The entries' weights, before any class weights, and how they were read if it matters."""
+        weights = read_weights(
+            self.weights, self.X.shape[0] if self.rows is None else len(self.rows)
+        )
+        is_grouped = self.counts is not None
+        if not (self.has_weights or is_grouped or self.class_weight is not None):
+            return weights, None
+        totals = Totals.of(weights, self.counts) if self.whole is None else self.whole.totals
+        weight_type = self.weight_type if self.has_weights else None
+        weighting = Weighting.read(weight_type, totals, is_grouped, self.has_trials)
+        return weights if weighting.scale == 1 else weights * weighting.scale, weighting
 
 
 def per_row(value: Any, frame: pd.DataFrame | None, name: str) -> Any:
@@ -274,25 +321,3 @@ def _same(first: Any, second: Any) -> bool:
     first, second = np.asarray(first), np.asarray(second)
     known = ~pd.isna(first)
     return bool((known == ~pd.isna(second)).all() and (first[known] == second[known]).all())
-
-
-def _split_counts(given: dict[str, Any], n_rows: int, is_part: bool) -> Array:
-    """Make each row a row of 1s and a row of 0s, weighted by their counts."""
-    trials = read_numbers(given["trials"], n_rows, "trials")
-    successes = read_numbers(given["y"], n_rows, "y")
-    weights = read_weights(given["sample_weight"], n_rows, is_part)
-    counts = np.column_stack([successes, trials - successes])
-    whole = np.round(counts)
-    faults = ((counts < 0) | (np.abs(counts - whole) > 1e-6)).any(axis=1) & (weights > 0)
-    if faults.any():
-        first = np.argmax(faults)
-        raise ValueError(
-            f"With trials, y counts successes: a whole number from 0 to trials. It is not in "
-            f"{rows_where(faults)}, such as {successes[first]:g} of {trials[first]:g}. Multiply a "
-            "proportion by its trials."
-        )
-    rows = np.arange(n_rows).repeat(2)
-    given["y"], given["sample_weight"] = np.tile([1, 0], n_rows), (whole * weights[:, None]).ravel()
-    if given["offset"] is not None:
-        given["offset"] = read_numbers(given["offset"], n_rows, "offset", matrix=True)[rows]
-    return rows

@@ -16,9 +16,11 @@ from .design.elsewhere import DeviceMatrix
 from .design.encoding import Coding, encode_frame, read_design
 from .design.remote import derived, in_brief, is_remote
 from .design.sources import Source
+from .design.stacking import take
+from .design.weighting import Weighting, tidy
 from .inputs import Inputs, per_row, refuse_other_response
 from .losses import Discriminant, HardMargin, Indicator, Loss, Multinomial, Ordinal, Squared
-from .responses import Response, as_levels, as_rows, read_numbers, read_weights, sorted_order
+from .responses import Response, as_levels, as_rows, read_numbers, sorted_order
 
 LONG = 2**18  # rows beyond which a vector of equal shares is not worth its memory
 
@@ -31,7 +33,9 @@ class Observations:
     twice if it has both successes and failures. Unless `is_weighted`, `weights` is a read-only
     view of a single 1, which takes no memory but is slow in a matrix product: use `shares` there.
 
-    For data on Dask or a device, whatever has an entry for each row may be a `Remote`.
+    `weights` sum to N, the number of observations, and `weighting` says how they came to. `counts`
+    are those of `Entries`. For data on Dask or a device, whatever has an entry for each row may be
+    a `Remote`.
     """
 
     values: Matrix
@@ -45,6 +49,8 @@ class Observations:
     n_dropped: int = 0
     frame: pd.DataFrame | None = None
     offsets: tuple[Source, ...] = ()
+    weighting: Weighting | None = None
+    counts: Array | None = None
     is_excerpt: bool = False  # of rows too many for a vector over them all
 
     @classmethod
@@ -75,11 +81,13 @@ class Observations:
         """
         options = {"trials": trials, "formula": formula, "missing": missing}
         inputs = Inputs.gather(X, y, sample_weight, offset, **options).for_loss(loss)
-        X, rows, offset = inputs.X, inputs.rows, inputs.offset
+        X, rows, offset, counts = inputs.X, inputs.rows, inputs.offset, inputs.counts
         n_given = X.shape[0]
         n_rows = n_given if rows is None else len(rows)
-        is_weighted = inputs.weights is not None
-        weights = read_weights(inputs.weights, n_rows) if is_weighted else _repeated(1, n_rows)
+        is_weighted = inputs.weights is not None or inputs.class_weight is not None
+        weights, weighting = (
+            inputs.scaled_weights() if is_weighted else (_repeated(1, n_rows), None)
+        )
         y = as_levels(inputs.y, weights) if isinstance(loss, Ordinal) else inputs.y
         formula = inputs.formula
         if formula is not None and isinstance(loss, Ordinal | Discriminant):
@@ -101,7 +109,12 @@ class Observations:
         if is_weighted and not weights.all():
             kept = np.flatnonzero(weights)
             rows, weights = kept if rows is None else rows[kept], weights[kept]
-            offset = None if offset is None else offset[kept]
+            offset, counts = take(offset, kept), take(counts, kept)
+        if weighting is not None and inputs.class_weight is not None:
+            assert response.codes is not None and response.classes is not None
+            totals = np.bincount(response.codes, weights)
+            weighting = weighting.with_classes(inputs.class_weight, response.classes, totals)
+            weights = weights * np.asarray(weighting.factors)[response.codes]
         is_frame, columns = isinstance(X, pd.DataFrame), inputs.columns
         if rows is not None:
             X = X.take(rows) if is_frame or isinstance(X, DeviceMatrix) else X[rows]
@@ -111,7 +124,7 @@ class Observations:
             values, columns = read_design(X, formula, coding, weights, numbers)
         else:
             values = encode_frame(X, columns) if is_frame else X
-        origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets
+        origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets, weighting, counts
         data = cls(values, columns, response, weights, is_weighted, offset, *origin)
         if isinstance(loss, Discriminant | HardMargin):
             data.require_predictors(f"The {type(loss).__name__} loss")
@@ -147,9 +160,21 @@ class Observations:
 
     @cached_property
     def count(self) -> float:
-        """The total weight."""
+        """N, the total weight."""
         is_plain = not (self.is_weighted or is_remote(self.weights))
-        return float(len(self.weights) if is_plain else self.weights.sum())
+        return float(len(self.weights) if is_plain else tidy(self.weights.sum()))
+
+    @property
+    def is_uneven(self) -> bool:
+        """Whether there are sampling weights or class weights."""
+        return self.weighting is not None and self.weighting.is_uneven
+
+    @property
+    def copies(self) -> Array:
+        """How many observations each row is. That is its weight, unless `is_uneven`."""
+        if self.weighting is None or not self.weighting.is_uneven:
+            return self.weights
+        return derived(self.weighting.copies, self.weights, self.response.codes, self.counts)
 
     @cached_property
     def shares(self) -> Array:

@@ -18,8 +18,8 @@ from .problem import Problem
 from .selection.folds import Split, make_folds, read_groups
 from .selection.held_out import evaluate
 from .selection.reports import first_sentence
-from .selection.samples import Outcomes, Sample, take_rows
-from .selection.scoring import ERROR, LOG_LOSS, Forecast, own_probability
+from .selection.samples import Outcomes, Sample
+from .selection.scoring import ERROR, LOG_LOSS
 from .selection.sweeps import FAILURES, Candidate, configured
 
 LEADING = "status", "deviance", "cv_error", "cv_log_loss", "nonzero", "reason"
@@ -63,7 +63,7 @@ def compare_penalties(
     rows, coefficients = [], []
     scores = _cross_validate(model, candidates, sample, outcomes, folds)
     for candidate, (error, log_loss, trouble) in zip(candidates, scores, strict=True):
-        row, coef = _fit(configured(model, candidate), sample, outcomes)
+        row, coef = _fit(configured(model, candidate), sample)
         # Every fold of separated data is separated too, which needs no saying.
         reasons = [row["reason"], "" if row["status"] == "separated" else trouble]
         reason = "; ".join(filter(None, reasons))
@@ -78,7 +78,7 @@ def _read_penalties(penalties: Any, problem: Problem) -> tuple[list[Any], list[P
     if penalties is None:
         # A unit normal prior on each standardised coefficient, or its like. A tuned lam would make
         # the cross-validated errors optimistic.
-        lam = float(f"{1 / problem.data.weights.sum():.2g}")
+        lam = float(f"{1 / problem.data.count:.2g}")
         penalties = [None, Ridge(lam), Lasso(lam), Bridge(lam, 1.5)]
         penalties += [Firth()] * problem.loss.is_plain(BinaryLikelihood)
     if isinstance(penalties, Penalty):
@@ -118,7 +118,7 @@ def _cross_validate(
             yield error, log_loss, f"failed {where}: {first_sentence(failures[0])}"
 
 
-def _fit(model: Any, sample: Sample, outcomes: Outcomes) -> tuple[dict[str, Any], dict[Any, float]]:
+def _fit(model: Any, sample: Sample) -> tuple[dict[str, Any], dict[Any, float]]:
     """A row of the table, and the coefficients by (column, class); intercepts' column is None."""
     try:
         with quiet_fits():
@@ -127,15 +127,12 @@ def _fit(model: Any, sample: Sample, outcomes: Outcomes) -> tuple[dict[str, Any]
         return {"status": "separated", "reason": f"{error.separation.kind} separation"}, {}
     except FAILURES as error:
         return {"status": "failed", "reason": first_sentence(error)}, {}
-    forecast = Forecast(model, take_rows(sample.X, outcomes.rows), outcomes.offset)
-    with np.errstate(divide="ignore"):
-        deviance = -2 * outcomes.weights @ np.log(own_probability(forecast, outcomes)) + 0.0
     separation, aliased = model.separation_, model.solution_.aliased
     reasons = [f"{separation.kind} separation"] if separation else []
     reasons += [f"aliased: {listing(aliased, 2)}"] if aliased else []
     row = {
         "status": "separated" if separation else model.solution_.status,
-        "deviance": deviance,
+        "deviance": model._inference().goodness.deviance,
         "nonzero": np.count_nonzero(model.coef_),
         "reason": "; ".join(reasons),
     }

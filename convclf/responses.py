@@ -13,7 +13,7 @@ from .columns import check_spellings, counted, is_blank, listing, rows_where
 from .design.frames import POSITIONS, as_pandas
 from .design.row_order import refuse_pairing, shuffles
 from .design.vetted import is_vetted
-from .errors import ClassOrderWarning, warn_of_left_out
+from .errors import ClassOrderWarning, warn_at_caller
 
 MOST_CLASSES = 1000
 FEW_LEVELS = 20
@@ -125,7 +125,7 @@ def sorted_order(classes: Any) -> Array | None:
 
 def warn_of_positions(what: str, classes: Any, remedy: str) -> None:
     """For something given by class with no labels, where y has an order of its own."""
-    warn_of_left_out(
+    warn_at_caller(
         f"{what} are read in the order of classes_, which is sorted ({listing(classes)}), and not "
         f"in that of y's categories. {remedy}",
         ClassOrderWarning,
@@ -163,7 +163,7 @@ def read_weights(sample_weight: Any, n_rows: int, is_part: bool = False) -> Arra
     if weights.min() < 0:
         raise ValueError(
             f"sample_weight is negative in {counted('row', np.flatnonzero(weights < 0))}. "
-            "A weight counts copies of its row, so it must be at least 0."
+            "Give each row a weight of at least 0."
         )
     if not (is_part or weights.any()):
         raise ValueError("Every sample_weight is zero. Give some rows a positive weight.")
@@ -256,8 +256,8 @@ def _check_classes(classes: Array, is_declared: bool = False) -> None:
     if (fractional and not is_declared) or len(classes) > MOST_CLASSES:
         raise ValueError(
             f"Unknown label type: y looks continuous, with the values {listing(classes)}. Use "
-            f"LeastSquares for a numeric response, or give at most {MOST_CLASSES:,} classes as "
-            "whole numbers, text or a Categorical."
+            "LeastSquares for a numeric response, or Logit for proportions from 0 to 1, or give at "
+            f"most {MOST_CLASSES:,} classes as whole numbers, text or a Categorical."
         )
 
 
@@ -286,9 +286,9 @@ def read_priors(priors: Any, classes: Array, class_weights: Array) -> Array:
 
 def priors_by_label(priors: Any, classes: Array) -> Any:
     """An estimator's sequence of priors follows the sorted classes, whatever their order here."""
-    if np.shape(priors) != classes.shape or isinstance(priors, pd.Series):
+    if priors is None or isinstance(priors, dict | pd.Series):
         return priors
-    if (order := sorted_order(classes)) is None:
+    if (order := sorted_order(classes)) is None or np.shape(priors) != classes.shape:
         return priors
     warn_of_positions("The priors", classes[order], "Give them as a dict by label.")
     return dict(zip(classes[order].tolist(), priors, strict=True))

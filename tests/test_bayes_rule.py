@@ -165,8 +165,8 @@ def test_qda_refusals():
     with pytest.raises(ValueError, match="column 4 is constant"):
         cc.QDA(pooling=0.5).fit(leaky, y)
     assert cc.QDA(0.01).fit(leaky, y).score(leaky, y) == 1
-    with pytest.raises(ValueError, match="weights sum to 1"):
-        cc.QDA().fit(X, y, np.full(150, 1 / 150))
+    with pytest.raises(ValueError, match="weight_type='sampling'"):
+        cc.QDA(weight_type="frequency").fit(X, y, np.full(150, 1 / 150))
     with pytest.raises(ValueError, match="shrinkage must be"):
         cc.QDA(1.5).fit(X, y)
 
@@ -292,7 +292,7 @@ def test_density_classifier_refusals():
     with pytest.raises(ValueError, match=r"2 sample.* of class 2"):
         cc.DensityClassifier(GaussianMixture(3)).fit(X[:102], y[:102])
     with pytest.raises(ValueError, match="whole-number weights"):
-        cc.DensityClassifier(GaussianMixture()).fit(X, y, np.full(150, 1.5))
+        cc.DensityClassifier(GaussianMixture()).fit(X, y, np.linspace(1, 2, 150))
     with pytest.raises(ValueError, match="score_samples"):
         cc.DensityClassifier("kernel").fit(X, y)
 

@@ -243,7 +243,11 @@ def test_clusters_follow_dropped_rows_and_grouped_counts():
         ({"cov": "HC3"}, {"cluster": np.arange(8) % 2}, "Use cov='CV3'"),
         ({}, {"cluster": np.zeros(8)}, "at least two clusters"),
         ({}, {"cluster": [1, 2, None, 1, 2, 1, 2, 1]}, "missing value in row 2"),
-        ({"cov": "HC3"}, {"sample_weight": np.full(8, 0.125)}, "weight counts copies"),
+        (
+            {"cov": "HC3", "weight_type": "frequency"},
+            {"sample_weight": np.full(8, 0.125)},
+            "too far below 1",
+        ),
         ({"cov": "CV3"}, {"cluster": list("aabcbcaa")}, "Without cluster 'b' the data are separ"),
         ({"on_separation": "warn"}, {}, "'raise' or 'limit'"),
     ],

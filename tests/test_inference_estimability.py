@@ -229,3 +229,16 @@ def test_a_pickle_of_0_2_0_still_knows_its_dependency(panel):
     model._estimates.__setstate__(state)
     assert model.predict_interval(X).se.notna().all()
     assert model.predict_interval(X + 1).se.isna().all()
+
+
+@pytest.mark.filterwarnings("ignore::convclf.AliasedColumnsWarning")
+def test_very_many_empty_columns():
+    rng = np.random.default_rng(0)
+    X, y = sparse.random_array((2000, 600), density=0.05, rng=rng), rng.normal(size=2000)
+    X = sparse.hstack([X, sparse.csr_array((2000, 200_000))], format="csr")
+    narrow = cc.Logit().fit(X[:, 597:600], y > 0)
+    wide = cc.Logit().fit(X[:, 597:], y > 0)
+    assert wide.covariance_.shape == (200_004, 200_004) and wide.covariance_.nnz == 16
+    assert_allclose(wide.covariance_[:4, :4].toarray(), narrow.covariance_)
+    refused = cc.LeastSquares().fit(X, y)
+    assert refused.covariance_ is None and "200,000 of its columns" in refused.summary().reason

@@ -2,6 +2,7 @@
 
 import enum
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -207,7 +208,9 @@ def counts():
     return table, rows[["dose", "drug"]].reset_index(drop=True), outcome.astype(int)
 
 
-@pytest.mark.parametrize("make", [cc.Logit, cc.Probit, cc.LinearProbability, cc.LDA, cc.SVM])
+@pytest.mark.parametrize(
+    "make", [cc.Logit, cc.Probit, partial(cc.LinearProbability, cov="model"), cc.LDA, cc.SVM]
+)
 def test_grouped_counts_equal_the_expanded_rows(make):
     table, rows, outcome = counts()
     expanded = make().fit(rows, outcome)

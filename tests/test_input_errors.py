@@ -113,7 +113,8 @@ def test_scores_check_the_index_too():
         ({"y": spoilt(["no", "yes"] * 30, 7, "")}, "missing label in row 7"),
         ({"y": "outcome"}, "y='outcome' is not a column"),
         ({"y": Y * 3, "trials": 2}, "counts successes.*rows 1, 3.*3 of 2"),
-        ({"y": Y / 2, "trials": 2}, "proportion"),
+        ({"y": Y * 1.5, "trials": 2}, "proportion from 0 to 1.*1.5 of 2"),
+        ({"y": Y / 2, "trials": 2.5}, "Trials are whole"),
     ],
 )
 def test_spoilt_responses(arguments, message):

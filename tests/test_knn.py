@@ -46,7 +46,7 @@ def test_tied_and_weighted_rows_match_exact_arithmetic(n_columns, form, unit, or
     rows, labels, queries, rng = lattice(0, n_columns)
     weights = rng.choice([0.125, 1, 3], len(rows))
     for k in 1, 4, 30:
-        model = cc.KNN(k).fit(form(rows * unit + origin), labels, weights)
+        model = cc.KNN(k, weight_type="frequency").fit(form(rows * unit + origin), labels, weights)
         found = model.predict_proba(form(queries * unit + origin))
         assert_allclose(found, exact_shares(rows, labels, weights, queries, k), atol=1e-12)
 

@@ -57,9 +57,18 @@ def test_no_penalty(y):
 @pytest.mark.parametrize("class_weight", [None, "balanced", {0: 5, 1: 0.5}])
 def test_ridge_and_class_weight(y, class_weight):
     theirs = logistic_regression(C, class_weight=class_weight).fit(X, y)
-    w = compute_sample_weight(class_weight, y)
-    ours = cc.Logit(cc.Ridge(1 / (w.sum() * C)), standardize=False).fit(X, y, sample_weight=w)
-    assert_same(ours.coef_, theirs.coef_)
+    n = compute_sample_weight(class_weight, y).sum()
+    ours = cc.Logit(cc.Ridge(1 / (n * C)), standardize=False, class_weight=class_weight)
+    assert_same(ours.fit(X, y).coef_, theirs.coef_)
+
+
+@any_classes
+@pytest.mark.parametrize("class_weight", [None, "balanced"])
+def test_ridge_and_fractional_weights(y, class_weight):
+    w = WEIGHTS / 7
+    theirs = logistic_regression(C, class_weight=class_weight).fit(X, y, w)
+    ours = cc.Logit(cc.Ridge(1 / (w.sum() * C)), standardize=False, class_weight=class_weight)
+    assert_same(ours.fit(X, y, w).coef_, theirs.coef_)
 
 
 @any_classes
@@ -88,10 +97,10 @@ def test_svc_with_two_classes():
 
 
 @any_classes
-@pytest.mark.parametrize("class_weight", [None, "balanced"])
+@pytest.mark.parametrize("class_weight", [None, "balanced", {0: 5, 1: 0.5}])
 def test_svc_with_any_number_of_classes(y, class_weight):
     theirs = svm.SVC(kernel="linear", C=C, tol=1e-9, break_ties=True, class_weight=class_weight)
-    ours = cc.SVM().fit(CENTRED, y, sample_weight=C * compute_sample_weight(class_weight, y))
+    ours = cc.SVM(class_weight=class_weight).fit(CENTRED, y, sample_weight=np.full(N, C))
     assert_same(ours.coef_, theirs.fit(CENTRED, y).coef_ * (-1 if y is THREE else 1), 1e-4)
     queries = np.random.default_rng(0).normal(size=(2000, 4))
     assert_array_equal(ours.predict(queries), theirs.predict(queries))

@@ -71,3 +71,12 @@ def test_other_linear_models_and_tools(frame):
 def test_models_that_need_a_predictor_say_so(frame, model):
     with pytest.raises(ValueError, match="needs a predictor"):
         model(formula="y ~ 1").fit(frame)
+
+
+@pytest.mark.parametrize("kind", [cc.Logit, cc.Probit, cc.OrderedLogit, cc.LeastSquares])
+def test_the_null_model_explains_exactly_nothing(kind):
+    name = "R-squared" if kind is cc.LeastSquares else "Pseudo R-squared"
+    for n_rows in range(7, 15):
+        frame = pd.DataFrame({"y": np.arange(n_rows) % 3 % 2, "a": np.sin(np.arange(n_rows))})
+        for formula in "y ~ 1", "y ~ offset(a)":
+            assert kind(formula=formula).fit(frame).summary().statistics[name] == 0

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ..arrays import Array, any_of
 from ..columns import is_blank
-from ..errors import DroppedRowsWarning, warn_of_left_out
+from ..errors import DroppedRowsWarning, warn_at_caller
 from ..responses import as_rows, read_weights
 from .elsewhere import DeviceMatrix
 from .variables import missing_rows
@@ -102,7 +102,7 @@ def drop_missing(X: Any, given: dict[str, Any], is_part: bool = False) -> int:
     count = int(np.count_nonzero(dropped & ((weights > 0) | masks.get("sample_weight", False))))
     if count and not is_part:
         message = f"Dropped {count:,} of {n_rows:,} rows for missing values: {where}."
-        warn_of_left_out(message, DroppedRowsWarning)
+        warn_at_caller(message, DroppedRowsWarning)
     return count
 
 

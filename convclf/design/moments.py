@@ -48,7 +48,7 @@ def column_moments(
     """`shares` are positive row weights that sum to 1, or None if they are equal. `row_numbers`
     are for error messages."""
     if is_distributed(values):
-        return _moments_by_part(values, columns)
+        return _moments_by_part(values, columns, shares)
     with np.errstate(over="ignore", invalid="ignore"):
         mean, square = _mean_and_square(Design(values), shares)
     if not is_in_range(square):
@@ -65,10 +65,10 @@ def column_moments(
     return Moments(mean, np.sqrt(variance))
 
 
-def _moments_by_part(values: Any, columns: Columns) -> Moments:
+def _moments_by_part(values: Any, columns: Columns, shares: Any) -> Moments:
     def work(part: Part) -> tuple[float, Moments]:
-        total, rows = part.weights.sum(), part.numbers - part.first_number
-        return total, column_moments(part.values, columns, part.weights / total, rows)
+        total, rows = (own := shares.on(part)).sum(), part.numbers - part.first_number
+        return total, column_moments(part.values, columns, own / total, rows)
 
     return values.home.fold(work, pooled_moments)[1]
 

@@ -31,6 +31,7 @@ class Part(NamedTuple):
     first_number: int = 0
     start: int = 0
     clusters: Any = None
+    counts: Any = None
 
 
 class Home:

@@ -17,6 +17,7 @@ import pandas as pd
 from ..arrays import Array
 from .splines import b_spline, natural_spline
 from .variables import as_numbers, recode
+from .weighting import is_whole
 
 ALIAS = re.compile(r"\b_column\d+_\b")
 MOST_COPIES = 2**22
@@ -177,6 +178,6 @@ def _table(values: Any) -> pd.DataFrame:
 def _copies(weights: Array) -> Array:
     """Each position as many times as its weight, since transforms take no weights. Weights that
     are fractional or too large for that are first scaled and rounded up."""
-    if (weights % 1).any() or weights.sum() > max(MOST_COPIES, 4 * len(weights)):
+    if not is_whole(weights).all() or weights.sum() > max(MOST_COPIES, 4 * len(weights)):
         weights = np.ceil(weights * (max(MOST_COPIES // 32, 4 * len(weights)) / weights.sum()))
-    return np.arange(len(weights)).repeat(weights.astype(int))
+    return np.arange(len(weights)).repeat(np.rint(weights).astype(int))

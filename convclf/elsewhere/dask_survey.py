@@ -21,7 +21,8 @@ from ..design.remote import Home, Part, Remote, Result, refuse_on_dask
 from ..design.sources import Source
 from ..design.stacking import take
 from ..design.variables import missing_rows, refuse_missing
-from ..errors import DroppedRowsWarning, quiet_fits, warn_of_left_out
+from ..design.weighting import Totals
+from ..errors import DroppedRowsWarning, quiet_fits, warn_at_caller
 from ..inputs import Inputs, per_row
 from ..losses import Loss
 from ..observations import Observations
@@ -63,6 +64,7 @@ def _read(partition: Any, given: dict[str, Any]) -> tuple[Inputs | None, Rows | 
         None if offset is None else read_numbers(offset, count, "offset", matrix=True),
         clusters,
         numbers,
+        inputs.counts,
     )
     if inputs.rows is not None:
         rows = rows._replace(X=take(rows.X, numbers), clusters=take(clusters, numbers))
@@ -71,18 +73,25 @@ def _read(partition: Any, given: dict[str, Any]) -> tuple[Inputs | None, Rows | 
 
 
 class Finding(NamedTuple):
-    """`sizes` has, for each partition, its counts of rows: given, in use and dropped as missing."""
+    """`sizes` has, for each partition, its counts of rows: given, in use and dropped as missing.
+
+    `readings` holds whether y was read as proportions, which each partition decides for itself.
+    """
 
     sizes: dict[int, tuple[int, int, int]]
     excerpt: Excerpt | None
     inputs: Inputs | None  # one partition's, without its data
+    totals: Totals = Totals(0, 0, 0, 0, 0)
+    readings: frozenset[bool] = frozenset()
 
 
 def _joined(findings: list[Finding]) -> Finding:
     sizes = {number: size for each in findings for number, size in each.sizes.items()}
     excerpts = [each.excerpt for each in findings if each.excerpt]
     inputs = next((each.inputs for each in findings if each.inputs), None)
-    return Finding(sizes, Excerpt.joined(excerpts) if excerpts else None, inputs)
+    totals = Totals(*np.sum([each.totals for each in findings], axis=0).tolist())
+    readings = frozenset(reading for each in findings for reading in each.readings)
+    return Finding(sizes, Excerpt.joined(excerpts) if excerpts else None, inputs, totals, readings)
 
 
 def _survey_partition(partition: Any, number: int, given: dict[str, Any], count: int) -> Finding:
@@ -104,8 +113,11 @@ def _survey_partition(partition: Any, number: int, given: dict[str, Any], count:
     origins, least = np.broadcast_to(number, size), float(rows.weights.min())
     excerpt = Excerpt(rows, np.ones(size), origins, least, moments, inputs.formula, most)
     weights = None if inputs.weights is None else np.ones(1)
-    bare = replace(inputs, X=None, y=None, weights=weights, offset=None, rows=None, frame=None)
-    return Finding(sizes, excerpt.thinned(int(min(size * SAMPLED_SHARE, most / count))), bare)
+    absent = dict.fromkeys(["X", "y", "offset", "rows", "frame", "counts"])
+    bare = replace(inputs, weights=weights, **absent)  # type: ignore[arg-type]
+    excerpt = excerpt.thinned(int(min(size * SAMPLED_SHARE, most / count)))
+    totals = Totals.of(rows.weights, rows.counts)
+    return Finding(sizes, excerpt, bare, totals, frozenset([inputs.is_proportion]))
 
 
 def _check_rows(inputs: Inputs, rows: Rows) -> None:
@@ -161,7 +173,9 @@ def survey_dask(
 
 def _survey(parts: list[Any], given: dict[str, Any], is_held: bool) -> Inputs:
     job = Job(partial(_survey_partition, given=given, count=len(parts)), _joined)
-    by_partition, excerpt, bare = run_pass(parts, job, "survey")
+    by_partition, excerpt, bare, totals, readings = run_pass(parts, job, "survey")
+    if len(readings) > 1:  # some partitions' proportions are all 0 or 1, and looked like counts
+        return _survey(parts, given | {"is_proportion": True}, is_held)
     sizes = np.array([by_partition[number] for number in range(len(parts))])
     n_given, _, n_dropped = sizes.sum(axis=0).tolist()
     if excerpt is None:
@@ -171,12 +185,14 @@ def _survey(parts: list[Any], given: dict[str, Any], is_held: bool) -> Inputs:
         )
     if n_dropped:
         message = f"Dropped {n_dropped:,} of {n_given:,} rows for missing values."
-        warn_of_left_out(message, DroppedRowsWarning)
+        warn_at_caller(message, DroppedRowsWarning)
     rows, starts = excerpt.rows, sizes.cumsum(axis=0) - sizes
     numbers = starts[excerpt.origins, 0] + rows.numbers
-    whole = DaskRows(parts, given, sizes, excerpt, numbers, bare.weights is not None, is_held)
+    is_weighted = bare.weights is not None
+    whole = DaskRows(parts, given, sizes, excerpt, numbers, is_weighted, is_held, totals)
     sampled = {"X": rows.X, "y": rows.y, "weights": rows.weights * excerpt.inflation}
-    return replace(bare, **sampled, offset=rows.offset, n_dropped=n_dropped, whole=whole)
+    sampled |= {"offset": rows.offset, "counts": rows.counts}
+    return replace(bare, **sampled, n_dropped=n_dropped, whole=whole)
 
 
 @dataclass(eq=False)
@@ -188,14 +204,22 @@ class DaskRows:
     numbers: Array  # of the sample's rows
     is_weighted: bool
     is_held: bool
+    totals: Totals
 
     def in_place_of(self, loss: Loss) -> None:
         """Every loss runs on the workers."""
 
     def of_classes(self, classes: Array) -> Inputs:
         """A new survey, of the rows that have these labels."""
+        return self._again(classes=classes)
+
+    def with_proportions(self) -> Inputs:
+        """A new survey, with each row split in two."""
+        return self._again(is_proportion=True)
+
+    def _again(self, **options: Any) -> Inputs:
         with quiet_fits():
-            return _survey(self.parts, self.given | {"classes": classes}, self.is_held)
+            return _survey(self.parts, self.given | options, self.is_held)
 
     def extend(self, sample: Observations, loss: Loss) -> Observations:
         excerpt, (n_given, n_rows, _) = self.excerpt, self.sizes.sum(axis=0).tolist()
@@ -207,7 +231,8 @@ class DaskRows:
         home.is_held = self.is_held
         fields = {"is_weighted": self.is_weighted, "n_given": n_given}
         data = all_rows(sample, home, n_rows, excerpt.least, **fields)
-        if excerpt.moments is not None and sample.columns.encoding is None:
+        is_reweighted = sample.weighting is not None and sample.weighting.factors is not None
+        if excerpt.moments is not None and sample.columns.encoding is None and not is_reweighted:
             vars(data)["moments"] = excerpt.moments
         return data
 
@@ -232,8 +257,8 @@ class Reader(NamedTuple):
         else:
             target = self.encode(codes := self._codes(rows.y))
         first, start, _ = self.starts[number].tolist()
-        place = first + rows.numbers, first, start
-        return Part(values, target, codes, rows.weights, rows.offset, *place, rows.clusters)
+        rest = first + rows.numbers, first, start, rows.clusters, rows.counts
+        return Part(values, target, codes, rows.weights, rows.offset, *rest)
 
     def _codes(self, y: Any) -> Array:
         classes: Any = self.classes

@@ -10,6 +10,7 @@ import numpy as np
 from ..arrays import Array
 from ..design.elsewhere import DeviceDesign, DeviceMatrix
 from ..design.remote import Home, Part, Remote, Result
+from ..design.weighting import Totals
 from ..inputs import Inputs
 from ..losses import Loss
 from ..namespaces import beside, is_on_device, look_up, namespace, to_host
@@ -156,7 +157,15 @@ class DeviceRows:
         part = Part(matrix, y, ranks, weights, _doubles(offset))
         whole = cls(part, rows, inflation, given_weights is not None, with_host_vectors)
         sampled = _take(y, rows), _take(weights, rows) * inflation, _take(offset, rows)
-        return replace(Inputs.gather(matrix[rows], *sampled), whole=whole)
+        inputs = Inputs.gather(matrix[rows], *sampled)
+        return replace(inputs, whole=whole, has_weights=whole.is_weighted)
+
+    @property
+    def totals(self) -> Totals:
+        return Totals.of(self.part.weights, None)
+
+    def with_proportions(self) -> Inputs:
+        return self.with_host_vectors().with_proportions()
 
     def in_place_of(self, loss: Loss) -> Inputs | None:
         return None if loss.is_portable else self.with_host_vectors()

@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     offset: Any
     clusters: Any
     numbers: Array
+    counts: Any
 
     def take(self, index: Array) -> "Rows":
         return Rows(*(take(values, index) for values in self))

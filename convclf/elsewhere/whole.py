@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design.remote import Home, Part, Remote, RemoteWeights
+from ..design.weighting import Weighting
 from ..namespaces import beside, look_up, namespace, to_host
 from ..observations import Observations
 from ..responses import MOST_CLASSES, Response
@@ -47,23 +49,33 @@ def encoder(sample: Observations, by_class: bool) -> Callable[[Any], Any] | None
 def sample_part(sample: Observations, weights: Array, numbers: Array) -> Part:
     """`weights` are the rows' own, not inflated."""
     response = sample.response
-    return Part(sample.values, response.target, response.codes, weights, sample.offset, numbers)
+    by_row = sample.values, response.target, response.codes, weights, sample.offset, numbers
+    return Part(*by_row, counts=sample.counts)
+
+
+def _applied(weighting: Weighting, part: Part) -> Any:
+    return weighting.applied(part.weights, part.codes)
 
 
 def all_rows(
     sample: Observations, home: Home, n_rows: int, least: float, **fields: Any
 ) -> Observations:
-    """`least` is the smallest weight. `fields` replace the sample's."""
+    """`least` is the smallest weight, as given. `fields` replace the sample's."""
 
     def remote(name: str) -> Any:
         like = getattr(home.sample, name)
         return None if like is None else Remote(home, attrgetter(name), (n_rows, *like.shape[1:]))
 
+    weights_on: Any = attrgetter("weights")
+    if (weighting := sample.weighting) is not None and weighting.is_uneven:
+        weights_on, fields["is_weighted"] = partial(_applied, weighting), True
+        least *= weighting.scale * (1 if weighting.factors is None else weighting.factors.min())
     total = float(sample.weights.sum()) if fields["is_weighted"] else float(n_rows)
     rows = {
         "values": remote("values"),
         "response": Response(remote("target"), remote("codes"), sample.response.classes),
-        "weights": RemoteWeights(home, attrgetter("weights"), (n_rows,), total, least),
+        "weights": RemoteWeights(home, weights_on, (n_rows,), total, least),
         "offset": remote("offset"),
+        "counts": remote("counts"),
     }
     return replace(sample, frame=None, **rows | fields)

@@ -11,10 +11,12 @@ from sklearn.utils import _safe_indexing
 from ..arrays import Array, Matrix
 from ..columns import Columns, counted, rows_where
 from ..design import check_finite, read_matrix
+from ..design.counts import are_proportions
 from ..design.encoding import encode_frame
 from ..design.frames import as_pandas
 from ..design.gaps import empty_rows
-from ..inputs import per_row
+from ..design.weighting import Weighting
+from ..inputs import Inputs, per_row
 from ..namespaces import is_dask, to_host
 from ..responses import as_rows, read_weights
 from .class_order import ClassOrder, warn_if_reversed
@@ -27,6 +29,15 @@ class Estimator(BaseEstimator):
     n_features_in_: int
     _columns: Columns
     _predicts_on_devices = False
+    _takes_proportions = False
+    _weighting: Weighting | None = None
+    weight_type: str = "auto"
+    class_weight: Any = None
+
+    def _reading(self, inputs: Inputs) -> Inputs:
+        """What was passed to `fit`, with y and the weights read as this estimator reads them."""
+        inputs = inputs.with_proportions() if self._takes_proportions else inputs
+        return inputs.weighted_as(self.weight_type, self.class_weight)
 
     def _store(self, columns: Columns, **fitted: Any) -> None:
         """Replace every fitted attribute at once, so that a failed refit changes nothing."""
@@ -36,6 +47,21 @@ class Estimator(BaseEstimator):
             if all(isinstance(name, str) for name in columns.variables):
                 fitted["feature_names_in_"] = np.array(list(columns.variables), dtype=object)
         self.__dict__ = {k: v for k, v in vars(self).items() if not k.endswith("_")} | fitted
+
+    @property
+    def feature_importances_(self) -> Array:
+        """For each variable that the user gives, the length of its columns' standardised
+        coefficients. Unlike `coef_` it has one entry for a factor, and does not depend on units."""
+        if "coef_" not in vars(self) or "_deviations" not in vars(self):
+            raise AttributeError(f"This {type(self).__name__} has no feature_importances_.")
+        squares = np.sum((np.atleast_2d(vars(self)["coef_"]) * vars(self)["_deviations"]) ** 2, 0)
+        if (encoding := self._columns.encoding) is None:
+            return np.sqrt(squares)
+        totals = dict.fromkeys(self._columns.variables, 0.0)
+        for term in encoding.terms:
+            for name in {name for part in term.parts for name in part.source.variables}:
+                totals[name] += squares[self._columns.members[term.label]].sum()
+        return np.sqrt(list(totals.values()))
 
     def _read(self, X: Any) -> Matrix:
         """The values of new rows. Columns are matched by name, if both sides have names."""
@@ -72,7 +98,17 @@ class Classifier(ClassOrder, ClassifierMixin):
         super()._store(columns, **fitted)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows that are classified correctly. y and the weights may name columns."""
+        """The share of rows that are classified correctly, or for proportions that of trials.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        y : array or column name
+            Their labels or proportions.
+        sample_weight : array or column name, optional
+            Their weights.
+        """
         return _score(self, X, y, sample_weight, _accuracy)
 
 
@@ -92,7 +128,9 @@ def _accuracy(y: Any, predicted: Array, sample_weight: Any) -> float:
     if isinstance(labels[0], str) != isinstance(predicted[0], str):
         raise ValueError("One of y and classes_ is text, and the other not. Use the fit's labels.")
     weights = read_weights(sample_weight, len(labels))
-    return float(weights @ (labels == predicted) / weights.sum())
+    is_share = predicted.dtype.kind == "i" and predicted.max() <= 1 and are_proportions(y, weights)
+    correct = np.where(predicted == 1, labels, 1 - labels) if is_share else labels == predicted
+    return float(weights @ correct / weights.sum())
 
 
 def _score(model: Any, X: Any, y: Any, sample_weight: Any, metric: Any) -> float:

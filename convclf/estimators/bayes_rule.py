@@ -7,7 +7,6 @@ log scale until the end, so a row far from every class still gets probabilities 
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy import special
 
 from ..arrays import Array, Matrix
 from ..columns import counted
@@ -16,7 +15,8 @@ from ..responses import priors_by_label, read_priors
 from ..threads import serial_blas
 from .base import Classifier, Estimator
 from .by_rows import by_rows
-from .class_moments import labels_of
+from .class_moments import class_counts, labels_of
+from .probabilities import log_softmax
 
 
 class BayesRule(Classifier, Estimator):
@@ -29,23 +29,24 @@ class BayesRule(Classifier, Estimator):
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """y and the weights may name columns of X."""
+        check_one_weighting(self)
         data = self._observe(X, y, sample_weight)
         if data.offset is not None:
             raise ValueError(f"{type(self).__name__} takes no offset. Remove it from the formula.")
         data.require_predictors(type(self).__name__)
-        classes, counts = labels_of(data)[1], data.class_weights
-        priors = read_priors(priors_by_label(self.priors, classes), classes, counts)
+        classes = labels_of(data)[1]
+        priors = read_priors(priors_by_label(self.priors, classes), classes, data.class_weights)
         with serial_blas():
-            fitted = self._fit_densities(data, counts)
+            fitted = self._fit_densities(data, class_counts(data))
         fitted |= {"levels_": classes, "priors_": priors, "n_dropped_": data.n_dropped}
-        self._store(data.columns, **fitted)
+        self._store(data.columns, _weighting=data.weighting, **fitted)
         return self
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         raise NotImplementedError
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
-        """The fitted attributes. `counts` is the total weight of each class."""
+        """The fitted attributes. `counts` is the number of observations in each class."""
         raise NotImplementedError
 
     def _log_densities(self, values: Matrix) -> Array:
@@ -76,11 +77,17 @@ class BayesRule(Classifier, Estimator):
     @by_rows
     def predict_log_proba(self, X: Any) -> Array:
         """Finite even where the probability itself underflows."""
-        return special.log_softmax(self._log_odds(X), axis=1)
+        return log_softmax(self._log_odds(X))
 
     @by_rows
     def decision_function(self, X: Any) -> Array:
-        """The log odds of `classes_[1]`, or with more than two each class's log probability."""
+        """The log odds of `classes_[1]`, or with more than two each class's log probability.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
         return self._decision(self.predict_log_proba(X))
 
     @by_rows
@@ -88,9 +95,16 @@ class BayesRule(Classifier, Estimator):
         return self._choose(self._log_odds(X))
 
 
+def check_one_weighting(model: Any) -> None:
+    if model.priors is not None and model.class_weight is not None:
+        raise ValueError(
+            "priors and class_weight both set how much each class counts. Give one of them."
+        )
+
+
 def check_counts(counts: Array) -> None:
     if counts.max() <= 1:
         raise ValueError(
-            "No class has more than 1 sample, so no variance can be estimated. A sample_weight "
-            "counts copies of its row: if the weights sum to 1, multiply them by the row count."
+            "No class has more than 1 sample, so no variance can be estimated. Add rows, or if "
+            "the weights do not count rows, set weight_type='sampling'."
         )

@@ -16,10 +16,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array, Matrix
 from ..design import Block, Design, Scaling
+from ..inference.covariance import plain_risk
 from ..inference.estimates import by_outcome, intercept_name
-from ..inference.laplace import Evidence
+from ..inference.laplace import Evidence, sandwich_root
 from ..inference.predictive import predictive_scores
 from ..inference.summary import Summary, coefficient_table
+from ..inference.units import units_of
 from ..inputs import Inputs
 from ..losses import Logistic, Multinomial
 from ..parameters import check_number
@@ -29,6 +31,7 @@ from ..responses import has_two_classes
 from ..solvers.dispatch import solve
 from ..threads import serial_blas
 from .base import Classifier, Estimator
+from .probabilities import log_probabilities
 
 MOST_PARAMETERS = 3000
 MOST_SPANNING_ENTRIES = 20_000_000  # of the dense basis of wide, sparse rows
@@ -93,9 +96,24 @@ class _Posterior:
 class BayesianLogit(Classifier, Estimator):
     """Each coefficient has the prior N(0, prior_sd^2), per standard deviation of its column.
 
-    With `prior_sd=None` it is the one with the greatest evidence. `coef_` is the posterior mode and
-    `coef_sd_` its standard deviation; `predict_proba` averages over the posterior. With three or
-    more classes the coefficients sum to zero over the classes.
+    `coef_` is the posterior mode and `coef_sd_` its standard deviation; `predict_proba` averages
+    over the posterior. With three or more classes the coefficients sum to zero over the classes.
+
+    Parameters
+    ----------
+    prior_sd : float, optional
+        By default the one with the greatest evidence.
+    standardize : bool, default=True
+        Whether the prior is per standard deviation of a column, or per unit.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     coef_: Array
@@ -106,6 +124,7 @@ class BayesianLogit(Classifier, Estimator):
     log_evidence_: float
     _posterior: _Posterior
     _n_rows: float
+    _takes_proportions = True
     _by_score = "coef_", "coef_sd_", "intercept_", "intercept_sd_"
 
     def __init__(
@@ -115,11 +134,15 @@ class BayesianLogit(Classifier, Estimator):
         standardize: bool = True,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.prior_sd = prior_sd
         self.standardize = standardize
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -130,22 +153,25 @@ class BayesianLogit(Classifier, Estimator):
         if self.prior_sd is not None:
             check_number("prior_sd", self.prior_sd, strict=True)
         options = {"trials": trials, "formula": self.formula, "missing": self.missing}
-        inputs = Inputs.gather(X, y, sample_weight, **options)
+        inputs = self._reading(Inputs.gather(X, y, sample_weight, **options))
         loss = Logistic() if has_two_classes(inputs.y, inputs.weights) else Multinomial()
         problem = Problem(inputs, None, loss, Ridge(1.0), standardize=self.standardize)
         data = problem.data
         _check_problem(problem)
         with serial_blas(), np.errstate(over="ignore", invalid="ignore", divide="ignore"):
-            posterior, log_evidence = self._approximate(problem)
+            posterior, log_evidence, n_iter = self._approximate(problem)
             means, deviations = posterior.coefficients(data.columns.count)
         self._store(
             data.columns,
             _posterior=posterior,
-            _n_rows=float(data.weights.sum()),
+            _n_rows=data.count,
+            _weighting=data.weighting,
             n_dropped_=data.n_dropped,
             levels_=problem.classes,
             prior_sd_=posterior.prior_variance**0.5,
             log_evidence_=log_evidence,
+            n_iter_=n_iter,
+            _deviations=data.moments.deviation,
             coef_=means[1:].T,
             intercept_=means[0],
             coef_sd_=deviations[1:].T,
@@ -153,11 +179,11 @@ class BayesianLogit(Classifier, Estimator):
         )
         return self
 
-    def _approximate(self, problem: Problem) -> tuple[_Posterior, float]:
+    def _approximate(self, problem: Problem) -> tuple[_Posterior, float, int]:
         data, n_scores, span = problem.data, problem.statement.n_scores, None
-        scaling, count = problem.coordinates.scaling, float(data.weights.sum())
+        scaling, count = problem.coordinates.scaling, data.count
         units = scaling.scale if self.standardize else np.ones(len(scaling.kept))
-        variances = (scaling.scale / units) ** 2
+        variances, independent = (scaling.scale / units) ** 2, units_of(problem)
         if len(scaling.kept) > len(data.weights):
             scaling = Scaling(True, scaling.kept, scaling.center, units)
             span, triangle = linalg.qr(scaling.apply(data.values)[:, 1:].T, mode="economic")
@@ -170,9 +196,13 @@ class BayesianLogit(Classifier, Estimator):
             evidence.best_precision(variances) if is_searched else (self.prior_sd or 1) ** -2.0
         )
         final = problem.with_penalty(Ridge(precision / count))
-        params = solve(final, "auto", 1e-8, None, evidence.params).params
+        solution = solve(final, "auto", 1e-8, None, evidence.params)
+        params = solution.params
         log_evidence, factor = evidence.at(params, precision)
-        both = np.column_stack([params, linalg.lapack.dtrtri(factor)[0]])
+        root = linalg.lapack.dtrtri(factor)[0]
+        if data.is_uneven:
+            root = sandwich_root(plain_risk(problem, None), params, root, independent, count)
+        both = np.column_stack([params, root])
         both = both.reshape(-1, n_scores, 1 + len(params))
         if n_scores > 1:
             both = both - both.mean(axis=1, keepdims=True)
@@ -180,7 +210,8 @@ class BayesianLogit(Classifier, Estimator):
             inner = problem.coordinates.scaling
             both[1:] /= inner.scale[:, None, None]
             both[0] -= np.tensordot(inner.center, both[1:], 1)
-        return _Posterior(scaling, span, both[..., 0], both[..., 1:], 1 / precision), log_evidence
+        posterior = _Posterior(scaling, span, both[..., 0], both[..., 1:], 1 / precision)
+        return posterior, log_evidence, solution.n_iter
 
     def _by_block(self, values: Matrix, work: Any) -> Array:
         posterior = self._posterior
@@ -194,7 +225,13 @@ class BayesianLogit(Classifier, Estimator):
 
     def score_distribution(self, X: Any) -> tuple[Array, Array]:
         """The posterior mean and standard deviation of each row's log odds of the event,
-        `levels_[1]`, or of its score for each of `classes_`."""
+        `levels_[1]`, or of its score for each of `classes_`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
         both = self._by_block(
             self._read(X), lambda mean, cov: np.stack([mean, cov.diagonal(0, 1, 2) ** 0.5], axis=1)
         )
@@ -214,7 +251,13 @@ class BayesianLogit(Classifier, Estimator):
         return self._choose(self._predictive(X, np.asarray))
 
     def decision_function(self, X: Any) -> Array:
-        """The predictive log odds of `classes_[1]`, or with more than two the log probabilities."""
+        """The predictive log odds of `classes_[1]`, or with more than two the log probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
         return self._predictive(X, self._decision)
 
     def predict_proba(self, X: Any) -> Array:
@@ -224,6 +267,16 @@ class BayesianLogit(Classifier, Estimator):
             return Logistic().probabilities(self._decision(scores))
 
         return self._predictive(X, finish)
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, which stays accurate where that rounds to 0 or 1.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
+        return self._predictive(X, lambda s: log_probabilities(Logistic(), self._decision(s)))
 
     def summary(self, level: float = 0.95) -> Summary:
         """Posterior modes, standard deviations and credible intervals."""
@@ -238,6 +291,10 @@ class BayesianLogit(Classifier, Estimator):
             means, deviations = self._to_levels(means.T).T, self._to_levels(deviations.T).T
         else:
             notes.append("Models {1!r} against {0!r}.".format(*self.levels_.tolist()))
+        if (weighting := self._weighting) is not None:
+            notes += weighting.notes
+            if weighting.is_uneven:
+                notes.append("The posterior's spread is adjusted to the weights by a sandwich.")
         table = coefficient_table(index, means.ravel(), deviations.ravel(), level)
         statistics = {
             "Observations": self._n_rows,

@@ -5,14 +5,15 @@ or between distant classes, and a column that is constant in a class has a scatt
 """
 
 import operator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..arrays import Array
 from ..design import Block, Design, Moments
 from ..design.moments import is_in_range, sums_and_squares, without_rounding
-from ..design.remote import Remote
+from ..design.remote import Remote, piece
+from ..design.weighting import tidy
 from ..observations import Observations
 
 
@@ -58,6 +59,26 @@ def class_moments(design: Design, data: Observations, *, full: bool) -> ClassMom
         shifts = sums / counts[:, None]
         squares -= shifts[:, :, None] * sums[:, None] if full else shifts * sums
         return ClassMoments(origins + shifts, squares)
+
+
+def class_counts(data: Observations) -> Array:
+    """The observations in each class. Uneven weights set the priors, and not what a class's own
+    density is estimated from."""
+    if not data.is_uneven:
+        return data.class_weights
+    (codes, classes), copies = labels_of(data), data.copies
+
+    def work(part: Any) -> Array:
+        return np.bincount(piece(codes, part), piece(copies, part), len(classes))
+
+    return tidy(codes.home.fold(work, operator.add) if isinstance(codes, Remote) else work(None))
+
+
+def weights_within_classes(data: Observations, counts: Array) -> Array:
+    """The weights, scaled so that those of each class sum to its entry in `counts`."""
+    if not data.is_uneven:
+        return data.weights
+    return tidy(data.weights * (counts / data.class_weights)[labels_of(data)[0]])
 
 
 def class_size(data: Observations, code: int) -> int:

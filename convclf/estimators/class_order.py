@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
-from ..errors import ClassOrderWarning, warn_of_left_out
+from ..errors import ClassOrderWarning, warn_at_caller
 from ..responses import sorted_order
 
 
@@ -71,7 +71,7 @@ def warn_if_reversed(fitted: dict[str, Any]) -> None:
     """With two classes the second column is read, out of habit, as the event's."""
     if fitted["_order"] is not None and len(fitted["levels_"]) == 2:
         first, second = fitted["classes_"].tolist()
-        warn_of_left_out(
+        warn_at_caller(
             f"classes_ is sorted, so column 0 of predict_proba is {first!r}, and column 1 and a "
             f"positive decision_function are {second!r}. The event, which coefficients and "
             f"summaries describe, is {first!r}, the last of levels_. For one order throughout, "

@@ -121,6 +121,8 @@ class ComponentModel(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Regresso
             "_scaling": spread.scaling,
             "_regression": (spread.in_user_units(regressed), slopes * y_scale, y_mean),
             "n_dropped_": data.n_dropped,
+            "_weighting": data.weighting,
+            "_deviations": data.moments.deviation,
             "mean_": data.moments.mean,
             "components_": spread.in_user_units(shown),
             "explained_variance_ratio_": explained,

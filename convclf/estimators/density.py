@@ -18,11 +18,12 @@ from ..aliasing import warn_of_aliased
 from ..arrays import Array, Matrix
 from ..columns import listing
 from ..design import Scaling
+from ..inputs import Inputs
 from ..losses import Loss
 from ..observations import Observations
 from ..threads import map_shares
 from .bayes_rule import BayesRule
-from .class_moments import labels_of
+from .class_moments import labels_of, weights_within_classes
 from .kernel_density import KernelSum
 from .mixture import fit_density
 
@@ -31,11 +32,28 @@ MOST_COVARIANCE_COLUMNS = 10_000
 
 
 class DensityClassifier(BayesRule):
-    """`density` has `fit` and `score_samples`, or is a dict of such estimators by class label.
+    """Bayes' rule, with a copy of `density` fitted to each class and kept in `densities_`.
 
     `GaussianMixture` gives mixture discriminant analysis and `KernelDensity` the nonparametric
-    kind; `densities_` holds the fitted copies. With `standardize=True` they see columns of mean 0
-    and deviation 1, so that a bandwidth or a `reg_covar` no longer depends on units.
+    kind. A bandwidth or a `reg_covar` depends on the columns' units, unless they are standardised.
+
+    Parameters
+    ----------
+    density : estimator or dict
+        It has `fit` and `score_samples`. A dict gives one for each label.
+    priors : dict or sequence, optional
+        By label, or in the order of `classes_`. By default the classes' shares of the weight.
+    standardize : bool, default=False
+        Whether the densities see columns of mean 0 and deviation 1.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _scaling: Scaling | None
@@ -50,17 +68,21 @@ class DensityClassifier(BayesRule):
         standardize: bool = False,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.density = density
         self.priors = priors
         self.standardize = standardize
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # With a column for every level, a density that measures distance treats levels alike.
-        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
-        return Observations.read(X, y, Loss(), sample_weight, shrinks=lambda term: True, **options)
+        inputs = Inputs.gather(X, y, sample_weight, formula=self.formula, missing=self.missing)
+        return Observations.read(self._reading(inputs), None, Loss(), shrinks=lambda term: True)
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
         _refuse_sparse(data.values)
@@ -72,10 +94,11 @@ class DensityClassifier(BayesRule):
                 raise ValueError("Every column of X is constant, so there is nothing to fit.")
             warn_of_aliased(data.columns, np.flatnonzero(deviation == 0), "constant")
             scaling = Scaling(False, kept, mean[kept], deviation[kept])
+        every_weight = weights_within_classes(data, counts)
 
         def fit_class(code: int) -> tuple[Any, Any]:
             own = np.flatnonzero(codes == code)
-            rows, weights = data.values[own], data.weights[own]
+            rows, weights = data.values[own], every_weight[own]
             rows = rows if scaling is None else scaling.apply(rows)
             try:
                 density = _fit_counting_rows(clone(templates[code]), rows, weights)

@@ -15,7 +15,6 @@ from ..columns import Columns
 from ..design.reading import numeric_values
 from ..design.variables import as_numbers, learn, recode
 from ..inputs import Inputs
-from ..responses import read_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +40,7 @@ def with_factor_codes(inputs: Inputs) -> Inputs:
     frame = inputs.X
     if not isinstance(frame, pd.DataFrame) or numeric_values(frame) is not None:
         return inputs
-    weights = read_weights(inputs.weights, len(frame))
+    weights = inputs.scaled_weights()[0]
     rows = None if weights.all() else np.flatnonzero(weights)
     used, count = frame if rows is None else frame.take(rows), weights.sum()
     read = {name: learn(column, count, rows) for name, column in used.items()}

@@ -42,7 +42,7 @@ class InferentialModel(LinearModel):
 
     `covariance_` covers the intercepts and then `solution_.coef.ravel()`, whose classes are in the
     order of `levels_`. It is None for a penalised or constrained fit, and zero for aliased columns
-    and a reference class.
+    and a reference class. With over 10,000 coefficients, most of them aliased, it is sparse.
     """
 
     _title: ClassVar[str]
@@ -93,7 +93,7 @@ class InferentialModel(LinearModel):
         """The fit's own problem, from rows that are checked to be the ones it was fitted to."""
         known, problem = self._inference(), self.problem(X, y, **data)
         if problem.data.columns == known.columns and np.isclose(
-            problem.data.weights.sum(), known.goodness.count, rtol=1e-12
+            problem.data.count, known.goodness.count, rtol=1e-12
         ):
             with quiet_fits():
                 solution, limit = self._solve(problem)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from ..arrays import Array
+from ..design.weighting import tidy
 from ..threads import map_shares
 
 PAIRS_IN_A_BLOCK = 100_000
@@ -89,7 +90,7 @@ class KernelSum:
 def silverman_bandwidth(values: Array, weights: Array, deviation: float) -> float:
     """0.9 min(deviation, IQR / 1.34) N^(-1/5), as R's `bw.nrd0`, with weights counting rows."""
     order = np.argsort(values)
-    ordered, reached = values[order], np.cumsum(weights[order])
+    ordered, reached = values[order], tidy(np.cumsum(weights[order]))
     count = max(reached[-1], 1.0)
     # Each quartile lies between two neighbours in the list that has every copy of every row.
     ranks = np.array([0.25, 0.75]) * (count - 1)

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ..arrays import Array, Matrix
+from ..inputs import Inputs
 from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
@@ -27,6 +28,22 @@ class KNN(Classifier, Estimator):
     Any two levels of a factor are 1 apart. `standardize=True` gives each column, and each factor
     as a whole, a variance of 1. A tied vote goes to the class whose voters are nearer in total,
     then to the larger class, then to the class whose rows come first when sorted by their values.
+
+    Parameters
+    ----------
+    k : int, default=5
+        The total weight of the rows that vote.
+    standardize : bool, default=False
+        Whether distances are between standardised columns.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _search: NeighbourSearch
@@ -39,11 +56,15 @@ class KNN(Classifier, Estimator):
         standardize: bool = False,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.k = k
         self.standardize = standardize
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -51,26 +72,48 @@ class KNN(Classifier, Estimator):
         return tags
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
-        data = Observations.read(X, y, Loss(), sample_weight, all_levels=True, **options)
+        inputs = Inputs.gather(X, y, sample_weight, formula=self.formula, missing=self.missing)
+        data = Observations.read(self._reading(inputs), None, Loss(), all_levels=True)
         if data.offset is not None:
             raise ValueError("KNN takes no offset. Remove it from the formula.")
         data.require_predictors("KNN")
-        _check_k(self.k, data.weights.sum())
+        _check_k(self.k, data.count)
         codes, classes = labels_of(data)
         points, codes, weights = _distinct_rows(data.values, codes, data.weights)
         factors = _column_factors(data, self.standardize)
         search = NeighbourSearch(points, weights, data.moments.mean, factors)
         self._store(
-            data.columns, levels_=classes, _search=search, _codes=codes, n_dropped_=data.n_dropped
+            data.columns,
+            levels_=classes,
+            _search=search,
+            _codes=codes,
+            n_dropped_=data.n_dropped,
+            _weighting=data.weighting,
         )
         return self
 
     def predict_proba(self, X: Any) -> Array:
         return self.predict_proba_for(X, [self.k])[0]
 
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, which is minus infinity for a class with no vote.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
+        with np.errstate(divide="ignore"):
+            return np.log(self.predict_proba(X))
+
     def decision_function(self, X: Any) -> Array:
-        """The lead in probability of `classes_[1]`, or with more than two each probability."""
+        """The lead in probability of `classes_[1]`, or with more than two each probability.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
         return self._decision(self.predict_proba(X))
 
     def predict(self, X: Any) -> Array:
@@ -148,7 +191,7 @@ def _check_k(k: Any, total: float) -> float:
     if k > total * (1 + 1e-12):
         raise ValueError(
             f"k is {k}, but there are only {total:,.12g} training sample(s), counting each as many "
-            "times as its sample_weight. Lower k, or scale the weights up."
+            "times as any frequency weight. Lower k."
         )
     return float(k)
 

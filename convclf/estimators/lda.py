@@ -16,8 +16,10 @@ from ..problem import Problem
 from ..responses import priors_by_label, read_labels, read_weights
 from ..risks import DiscriminantRisk
 from ..solution import Solution
+from .bayes_rule import check_one_weighting
 from .by_rows import by_rows
 from .linear import LinearClassifier
+from .probabilities import log_probabilities
 
 
 class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
@@ -26,6 +28,28 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
     `Ridge(lam)` shrinks that covariance and `Lasso(lam)` makes the rule sparse; with more columns
     than rows the penalty needs a ridge part. `transform` gives Fisher's coordinates, and
     `n_components` keeps the leading ones, for classifying too (reduced-rank LDA).
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    priors : dict or sequence, optional
+        By label, or in the order of `classes_`. By default the classes' shares of the weight.
+    n_components : int, optional
+        How many of Fisher's coordinates to keep.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     fit_intercept = True
@@ -43,6 +67,8 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         solver: Any = "auto",
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.penalty = penalty
         self.priors = priors
@@ -51,8 +77,11 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         self.solver = solver
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
+        check_one_weighting(self)
         if self.priors is None or not isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
             return Discriminant(self.priors)
         levels = read_labels(y, read_weights(sample_weight, len(y)))[1]
@@ -103,6 +132,17 @@ class LDA(ClassNamePrefixFeaturesOutMixin, TransformerMixin, LinearClassifier):
         if scores.ndim == 2:
             return softmax(scores)
         return Logistic().probabilities(self._decision(scores))
+
+    @by_rows
+    def predict_log_proba(self, X: Any) -> Array:
+        """The log of `predict_proba`, which stays accurate where that rounds to 0 or 1.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        """
+        return self._scores(X, None, lambda s: log_probabilities(Logistic(), self._decision(s)))
 
     @by_rows
     def transform(self, X: Any) -> Array:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ..arrays import Array
 from ..design import Block, Design
+from ..design.weighting import tidy
 from ..losses import Indicator, Loss, Squared
 from ..problem import Problem
 from ..solution import Solution
@@ -17,7 +18,30 @@ from .linear import LinearClassifier
 
 
 class LeastSquares(Regressor, InferentialModel):
-    """Linear regression, with any penalty and constraints. y is a vector or a matrix of numbers."""
+    """Linear regression, with any penalty and constraints. y is a vector or a matrix of numbers.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    fit_intercept : bool, default=True
+        Whether to add an intercept, which is never penalised.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="model"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    """
 
     _title = "Least squares"
 
@@ -32,10 +56,12 @@ class LeastSquares(Regressor, InferentialModel):
         cov: str = "model",
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
         super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.cov = cov
+        self.weight_type = weight_type
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,7 +91,8 @@ class LeastSquares(Regressor, InferentialModel):
             if estimates.require_covariance("intervals").is_robust or estimates.width > 1:
                 raise ValueError(
                     "An interval for a new observation needs one response with a constant "
-                    "variance. Fit each response alone, with cov='model' and no cluster."
+                    "variance. Fit each response alone, with cov='model', no cluster and no "
+                    "sampling weights."
                 )
             noise = estimates.goodness.deviance / estimates.df
         return self._intervals(X, offset, level, noise)
@@ -76,9 +103,34 @@ class LinearProbability(InferentialModel, LinearClassifier):
 
     An indicator's variance changes with its mean, so the errors are robust by default.
     `n_outside_` counts the training rows that have a fitted value outside [0, 1].
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    fit_intercept : bool, default=True
+        Whether to add an intercept, which is never penalised.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="HC1"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _title = "Linear probability"
+    _takes_proportions = True
     n_outside_: float
 
     def __init__(
@@ -92,10 +144,14 @@ class LinearProbability(InferentialModel, LinearClassifier):
         cov: str = "HC1",
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
         super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.cov = cov
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return Indicator()
@@ -108,7 +164,7 @@ class LinearProbability(InferentialModel, LinearClassifier):
 
         # A cell of one class is fitted at exactly 0 or 1, which rounding must not push outside.
         data, rounding = problem.data, 1e-9 + 1e-14 * np.abs(solution.intercept).max()
-        outside = float(Design(data.values).reduce(work, data.weights, data.offset)[0])
+        outside = float(tidy(Design(data.values).reduce(work, data.copies, data.offset)[0]))
         count = int(outside) if outside.is_integer() else outside
         return super()._fitted(problem, solution) | {"n_outside_": count}
 
@@ -118,7 +174,15 @@ class LinearProbability(InferentialModel, LinearClassifier):
     @by_rows
     def fitted_values(self, X: Any, offset: Any = None) -> Array:
         """The regression's own predictions, which can leave [0, 1]: of the event, `levels_[1]`,
-        or else of each of `classes_`."""
+        or else of each of `classes_`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        offset : array or column name, optional
+            The rows' offsets, if the fit had them and X lacks their columns.
+        """
         return self._scores(X, offset)
 
     def _decide(self, scores: Array) -> Array:
@@ -128,6 +192,19 @@ class LinearProbability(InferentialModel, LinearClassifier):
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         """The fitted values, with negative ones raised to 0 and each row scaled to sum to 1."""
         return self._scores(X, offset, self._clipped)
+
+    @by_rows
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The log of `predict_proba`, which is about -690 where a fitted value is not positive.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        offset : array or column name, optional
+            The rows' offsets, if the fit had them and X lacks their columns.
+        """
+        return self._scores(X, offset, lambda fitted: np.log(self._clipped(fitted)))
 
     def _clipped(self, fitted: Array) -> Array:
         if fitted.ndim == 1:

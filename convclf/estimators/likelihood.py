@@ -23,6 +23,7 @@ from ..solvers.limit import Limit, solve_or_limit
 from .by_rows import by_rows
 from .inferential import InferentialModel
 from .linear import LinearClassifier
+from .probabilities import log_probabilities
 
 
 class LikelihoodModel(InferentialModel, LinearClassifier):
@@ -31,6 +32,7 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
     """
 
     _link: ClassVar[BinaryLikelihood] = Logistic()
+    _takes_proportions = True
 
     def __init__(
         self,
@@ -44,11 +46,15 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
         on_separation: str = "raise",
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
         super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.cov = cov
         self.on_separation = on_separation
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def _solve(self, problem: Problem) -> tuple[Solution, Limit | None]:
         if self.on_separation not in ("raise", "limit"):
@@ -118,12 +124,56 @@ class LikelihoodModel(InferentialModel, LinearClassifier):
     def predict_proba(self, X: Any, offset: Any = None) -> Array:
         return self._scores(X, offset, self._probabilities)
 
+    def _log_probabilities(self, scores: Array) -> Array:
+        return log_probabilities(self._link, scores if scores.ndim == 2 else self._decision(scores))
+
+    @by_rows
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        """The log of `predict_proba`, which stays accurate where that rounds to 0 or 1.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        offset : array or column name, optional
+            The rows' offsets, if the fit had them and X lacks their columns.
+        """
+        return self._scores(X, offset, self._log_probabilities)
+
 
 class Logit(LikelihoodModel):
     """Logistic regression; multinomial with three or more classes.
 
-    `reference` is the class whose coefficients are zero in a multinomial fit: by default the first
-    when there is no penalty, and none when there is.
+    A y between 0 and 1 holds proportions. With two classes `coef_` is for the event, `levels_[1]`.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    fit_intercept : bool, default=True
+        Whether to add an intercept, which is never penalised.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="model"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    on_separation : {"raise", "limit"}, default="raise"
+        Whether separated data are an error, or give the likelihood's limit.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    reference : label, optional
+        The class whose coefficients are zero in a multinomial fit: by default `levels_[0]` when
+        there is no penalty, and none when there is.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _title = "Logit"
@@ -141,9 +191,12 @@ class Logit(LikelihoodModel):
         formula: str | None = None,
         missing: str = "raise",
         reference: Any = None,
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
         options |= {"cov": cov, "on_separation": on_separation}
+        options |= {"weight_type": weight_type, "class_weight": class_weight}
         super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.reference = reference
 
@@ -159,7 +212,34 @@ class Logit(LikelihoodModel):
 
 
 class Probit(LikelihoodModel):
-    """Probit regression for two classes."""
+    """Probit regression for two classes.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    fit_intercept : bool, default=True
+        Whether to add an intercept, which is never penalised.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="model"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    on_separation : {"raise", "limit"}, default="raise"
+        Whether separated data are an error, or give the likelihood's limit.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
+    """
 
     _title = "Probit"
     _link = ProbitLoss()
@@ -177,6 +257,32 @@ class OrderedLogit(LikelihoodModel):
     """P(y <= k) = F(cutpoints_[k] - x'b) with a logistic F; `levels_` run from lowest to highest.
 
     The order comes from `order`, an ordered Categorical, or numbers. Other labels are refused.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="model"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    on_separation : {"raise", "limit"}, default="raise"
+        Whether separated data are an error, or give the likelihood's limit.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    order : list, optional
+        The levels, from lowest to highest.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _title = "Ordered logit"
@@ -194,6 +300,8 @@ class OrderedLogit(LikelihoodModel):
         formula: str | None = None,
         missing: str = "raise",
         order: Any = None,
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.penalty = penalty
         self.constraints = constraints
@@ -204,17 +312,20 @@ class OrderedLogit(LikelihoodModel):
         self.formula = formula
         self.missing = missing
         self.order = order
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     fit_intercept = True  # the cut-points
+    _takes_proportions = False  # 0, 0.5 and 1 are levels
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on test classes, which have no order
         return tags
 
-    def _gather(self, *data: Any, **more: Any) -> Inputs:
+    def _reading(self, inputs: Inputs) -> Inputs:
         """Codes that stand for a formula's labels are in the alphabet's order, not the levels'."""
-        inputs = super()._gather(*data, **more)
+        inputs = super()._reading(inputs)
         if inputs.labels is None:
             return inputs
         is_text = any(isinstance(label, str) for label in inputs.labels.values())
@@ -228,9 +339,7 @@ class OrderedLogit(LikelihoodModel):
     def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         return super()._fitted(problem, solution) | {"cutpoints_": -solution.intercept}
 
-    @by_rows
-    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
-        scores = self._scores(X, offset)
+    def _log_probabilities(self, scores: Array) -> Array:
         loss, codes = Ordinal(self._link_name), self._to_classes(np.arange(len(self.levels_)))
         return -np.stack([loss.value(np.full(len(scores), k), scores) for k in codes], axis=1)
 
@@ -246,7 +355,34 @@ class OrderedLogit(LikelihoodModel):
 
 
 class OrderedProbit(OrderedLogit):
-    """P(y <= k) = Phi(cutpoints_[k] - x'b). Levels are ordered as in `OrderedLogit`."""
+    """P(y <= k) = Phi(cutpoints_[k] - x'b). Levels are ordered as in `OrderedLogit`.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=True
+        Whether the penalty acts on the coefficients of standardised columns.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    cov : str, default="model"
+        The errors: "model", "HC0" to "HC3", "cluster", "CV3" or "CV3L".
+    on_separation : {"raise", "limit"}, default="raise"
+        Whether separated data are an error, or give the likelihood's limit.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    order : list, optional
+        The levels, from lowest to highest.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
+    """
 
     _title = "Ordered probit"
     _link_name = "probit"

@@ -1,6 +1,7 @@
 """Estimators that are a `Problem`: they state it, solve it, and keep the coefficients."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -55,18 +56,26 @@ class LinearModel(Estimator):
         tags.input_tags.sparse = True
         return tags
 
+    @cached_property
+    def n_iter_(self) -> Any:
+        """The solver's iterations; an array where there is a solution for each pair of classes."""
+        if isinstance(self.solution_, tuple):
+            return np.array([each.n_iter for each in self.solution_])
+        return self.solution_.n_iter
+
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         raise NotImplementedError
 
-    def _penalty(self, y: Any, sample_weight: Any) -> Any:
+    def _penalty(self, inputs: Inputs) -> Any:
         return self.penalty
 
-    def _gather(self, *data: Any, **more: Any) -> Inputs:
+    def _gather(self, X: Any, *data: Any, **more: Any) -> Inputs:
         if isinstance(penalty := vars(self).get("penalty"), str) and "~" in penalty:
             raise TypeError(f"The first argument is the penalty. Write formula={penalty!r}.")
-        return gather(
-            *data, **more, formula=self.formula, missing=self.missing, is_offset_sorted=True
-        )
+        if isinstance(X, Inputs):
+            return X
+        more |= {"formula": self.formula, "missing": self.missing, "is_offset_sorted": True}
+        return self._reading(gather(X, *data, **more))
 
     def problem(
         self,
@@ -84,7 +93,7 @@ class LinearModel(Estimator):
             inputs,
             None,
             self._loss(inputs.y, inputs.weights),
-            self._penalty(inputs.y, inputs.weights),
+            self._penalty(inputs),
             self.constraints,
             intercept=self.fit_intercept,
             standardize=self.standardize,
@@ -108,13 +117,15 @@ class LinearModel(Estimator):
         return self
 
     def _store_linear(self, data: Observations, **fitted: Any) -> None:
-        origin = {"_had_offset": data.offset is not None, "_offsets": data.offsets}
-        self._store(data.columns, **origin | {"n_dropped_": data.n_dropped} | fitted)
+        origin: dict[str, Any] = {"_had_offset": data.offset is not None, "_offsets": data.offsets}
+        origin |= {"n_dropped_": data.n_dropped, "_weighting": data.weighting}
+        self._store(data.columns, **origin | fitted)
 
     def _fitted(self, problem: Problem, solution: Solution) -> dict[str, Any]:
         """The fitted attributes."""
         fitted = {
             "solution_": solution,
+            "_deviations": problem.data.moments.deviation,
             "coef_": np.array(solution.coef.T, ndmin=2),
             "intercept_": np.array(solution.intercept, ndmin=1),
         }

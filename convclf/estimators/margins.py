@@ -14,12 +14,13 @@ from ..arrays import Array, Matrix
 from ..constraints import shrunk_terms
 from ..design.remote import is_distributed
 from ..design.stacking import stack
+from ..design.weighting import read_class_weight
 from ..elsewhere import check_loss
 from ..inputs import Inputs
 from ..losses import HardMargin, Hinge, Loss, SquaredHinge
 from ..observations import Observations
 from ..penalties import Ridge
-from ..responses import has_two_classes, read_weights
+from ..responses import has_two_classes, read_labels
 from ..solution import Solution
 from ..solvers.row_generation import solve_by_rows
 from .by_rows import by_rows
@@ -34,6 +35,7 @@ class MarginModel(LinearClassifier):
     of `pairs_`, whose second class is on the positive side.
     """
 
+    weight_type = "frequency"  # a weight multiplies C, whether or not it is whole
     _by_score = ()  # the planes follow `pairs_`
     _ties: Any = 0.0  # for each plane, the size up to which a score is rounding
 
@@ -56,7 +58,7 @@ class MarginModel(LinearClassifier):
                 "An offset favours one of two classes, so it cannot serve three or more."
             )
         # Every pair needs the same columns, so levels are learnt once, from all the rows.
-        shrinks = shrunk_terms(self._penalty(inputs.y, inputs.weights), self.constraints)
+        shrinks = shrunk_terms(self._penalty(inputs), self.constraints)
         data = Observations.read(
             inputs, None, Loss(), intercept=self.fit_intercept, shrinks=shrinks, may_be_sparse=True
         )
@@ -84,6 +86,7 @@ class MarginModel(LinearClassifier):
             data,
             levels_=data.response.classes,
             pairs_=pairs,
+            _deviations=data.moments.deviation,
             solution_=solutions[0] if is_binary else tuple(solutions),
             coef_=np.stack([solution.coef for solution in solutions]),
             intercept_=np.array([solution.intercept for solution in solutions]),
@@ -97,7 +100,15 @@ class MarginModel(LinearClassifier):
 
     @by_rows
     def signed_distance(self, X: Any, offset: Any = None) -> Array:
-        """From the plane, positive on the later level's side; a column for each of `pairs_`."""
+        """From the plane, positive on the later level's side; a column for each of `pairs_`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to predict.
+        offset : array or column name, optional
+            The rows' offsets, if the fit had them and X lacks their columns.
+        """
         scores = self._scores(X, offset)
         with np.errstate(divide="ignore", invalid="ignore"):
             return scores / np.linalg.norm(self.coef_, axis=1)
@@ -125,12 +136,14 @@ def _pairs(inputs: Inputs, data: Observations) -> Iterator[Inputs]:
             yield replace(own, y=labels, columns=data.columns)
         return
     codes = data.on_given_rows(data.response.target).astype(int)
-    weights = data.on_given_rows(data.weights)
+    class_weight = data.weighting and data.weighting.class_weights  # as balanced over all classes
+    weights = data.on_given_rows(data.copies)
     labels = pd.Categorical.from_codes(codes, classes, ordered=True)
     for pair in pairs:
-        yield replace(
+        own = replace(
             inputs, y=labels, columns=data.columns, weights=weights * np.isin(codes, pair)
         )
+        yield own.weighted_as("frequency", class_weight)
 
 
 def _at(duals: Any, rows: Array) -> Array:
@@ -170,14 +183,36 @@ class MaxMargin(MarginModel):
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return HardMargin()
 
-    def _penalty(self, y: Any, sample_weight: Any) -> Any:
+    def _penalty(self, inputs: Inputs) -> Any:
         return Ridge(1.0)
 
 
 class SVM(MarginModel):
     """The soft margin. `loss` is "hinge" or "squared_hinge"; `Ridge(lam)` means C = 1 / (n lam).
 
-    A margin is measured by a penalty, so `penalty=None` stands for C = 1.
+    A margin is measured by a penalty, so `penalty=None` stands for C = 1. A row's weight and
+    its `class_weight` multiply its C, so their scale matters.
+
+    Parameters
+    ----------
+    penalty : Penalty, optional
+        Such as `Ridge(0.1)` or `Lasso(0.01)`.
+    loss : {"hinge", "squared_hinge"}, default="hinge"
+        The cost of a row inside the margin.
+    constraints : constraint or list, default=()
+        `Bounds`, `Budget`, `Linear`, or a function that returns cvxpy constraints.
+    standardize : bool, default=False
+        Whether the penalty acts on the coefficients of standardised columns.
+    fit_intercept : bool, default=True
+        Whether to add an intercept, which is never penalised.
+    solver : str or Solver, default="auto"
+        The method. Every one answers to the same certificate.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    class_weight : dict or "balanced", optional
+        Multiplies C for each class's rows.
     """
 
     def __init__(
@@ -191,10 +226,12 @@ class SVM(MarginModel):
         solver: Any = "auto",
         formula: str | None = None,
         missing: str = "raise",
+        class_weight: Any = None,
     ) -> None:
         options = {"standardize": standardize, "fit_intercept": fit_intercept, "solver": solver}
         super().__init__(penalty, constraints, formula=formula, missing=missing, **options)
         self.loss = loss
+        self.class_weight = class_weight
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         if isinstance(self.loss, Hinge | SquaredHinge):
@@ -203,9 +240,14 @@ class SVM(MarginModel):
             raise ValueError(f"loss must be 'hinge' or 'squared_hinge', but it is {self.loss!r}.")
         return Hinge() if self.loss == "hinge" else SquaredHinge()
 
-    def _penalty(self, y: Any, sample_weight: Any) -> Any:
+    def _penalty(self, inputs: Inputs) -> Any:
         if self.penalty is not None:
             return self.penalty
-        if sample_weight is None:
-            return Ridge(1 / max(np.asarray(y).size, 1))
-        return Ridge(1 / read_weights(sample_weight, np.asarray(sample_weight).size).sum())
+        if inputs.weights is None and inputs.class_weight is None:
+            return Ridge(1 / max(inputs.X.shape[0], 1))
+        weights = inputs.scaled_weights()[0]
+        if inputs.class_weight is None:
+            return Ridge(1 / weights.sum())
+        codes, classes = read_labels(inputs.y, weights)
+        totals = np.bincount(codes, weights[weights > 0])
+        return Ridge(1 / float(totals @ read_class_weight(inputs.class_weight, classes, totals)))

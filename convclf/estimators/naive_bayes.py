@@ -22,7 +22,7 @@ from ..losses import Loss
 from ..observations import Observations
 from ..parameters import check_number
 from .bayes_rule import BayesRule, check_counts
-from .class_moments import class_moments, labels_of, overall_moments
+from .class_moments import class_moments, labels_of, overall_moments, weights_within_classes
 from .factor_codes import with_factor_codes
 from .kernel_density import KernelSum, silverman_bandwidth
 
@@ -33,12 +33,27 @@ MOST_SPARSE_COLUMNS = 2000
 class NaiveBayes(BayesRule):
     """Text, categorical and boolean columns are "categorical", and numbers are "gaussian".
 
-    `kinds` changes that: one kind for every numeric column, a kind for each column, or a dict by
-    column. `smoothing` is added to the count of each level in each class. A "kernel" column's
-    `bandwidth`, one number or a dict by column, is by default Silverman's for each class.
-
     `kinds_` has the kind of each column in use. `means_` and `variances_` have a row for each class
     and a column for each Gaussian column; `tables_` and `bandwidths_` are dicts by column.
+
+    Parameters
+    ----------
+    kinds : str, list or dict, optional
+        "gaussian", "categorical" or "kernel": one for every numeric column, one for each column, or
+        a dict by column.
+    priors : dict or sequence, optional
+        By label, or in the order of `classes_`. By default the classes' shares of the weight.
+    smoothing : float, default=1.0
+        Added to the count of each level in each class.
+    bandwidth : float or dict, optional
+        Of the kernel columns. By default Silverman's, for each class.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     means_: Array
@@ -56,12 +71,16 @@ class NaiveBayes(BayesRule):
         smoothing: float = 1.0,
         bandwidth: Any = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.kinds = kinds
         self.priors = priors
         self.smoothing = smoothing
         self.bandwidth = bandwidth
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -69,7 +88,7 @@ class NaiveBayes(BayesRule):
         return tags
 
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
-        inputs = gather(X, y, sample_weight, devices=False, missing=self.missing)
+        inputs = self._reading(gather(X, y, sample_weight, devices=False, missing=self.missing))
         return Observations.read(with_factor_codes(inputs), None, Loss(), vet=False)
 
     def _fit_densities(self, data: Observations, counts: Array) -> dict[str, Any]:
@@ -79,7 +98,7 @@ class NaiveBayes(BayesRule):
         if others and is_remote(data.values):
             what = f"NaiveBayes with the categorical or kernel {counted('column', others)}"
             refuse_on_dask(what, "Use Gaussian columns alone.")
-        means, variances, deviation = _means_and_variances(data, kinds)
+        means, variances, deviation = _means_and_variances(data, counts, kinds)
         constant = np.flatnonzero(deviation == 0)
         warn_of_aliased(columns, constant, "constant")
         for name in columns.labels(constant):
@@ -92,15 +111,16 @@ class NaiveBayes(BayesRule):
             for kind in ("gaussian", "kernel")
         )
         deviations = np.sqrt(variances[:, smooth])
+        weights = weights_within_classes(data, counts) if others else data.weights
         kernels = {
-            name: _fit_kernels(data, name, self._bandwidth_of(name, columns), spreads)
+            name: _fit_kernels(data, weights, name, self._bandwidth_of(name, columns), spreads)
             for name, spreads in zip(names["kernel"], deviations.T, strict=True)
         }
         return {
             "kinds_": kinds,
             "means_": means[:, gaussian],
             "variances_": variances[:, gaussian],
-            "tables_": {name: _fit_table(data, name, smoothing) for name in names["categorical"]},
+            "tables_": {k: _fit_table(data, weights, k, smoothing) for k in names["categorical"]},
             "bandwidths_": {
                 name: np.array([each.bandwidth for each in kernels[name]]) for name in kernels
             },
@@ -192,9 +212,11 @@ def _chosen(values: Matrix, positions: Array) -> Design:
     return Design(values, Scaling(False, positions, *unchanged))
 
 
-def _means_and_variances(data: Observations, kinds: dict[Any, str]) -> tuple[Array, Array, Array]:
+def _means_and_variances(
+    data: Observations, counts: Array, kinds: dict[Any, str]
+) -> tuple[Array, Array, Array]:
     """Those of each class, which are 0 for a categorical column, and the overall deviations."""
-    counts, members = data.class_weights, data.columns.members
+    members = data.columns.members
     numeric = np.array([members[name][0] for name in kinds if kinds[name] != "categorical"], int)
     means, scatter = np.zeros((2, len(counts), data.columns.count))
     if len(numeric):
@@ -203,6 +225,8 @@ def _means_and_variances(data: Observations, kinds: dict[Any, str]) -> tuple[Arr
     is_numeric = len(numeric) == data.columns.count
     deviation = (overall_moments(data, means, scatter) if is_numeric else data.moments).deviation
     freedom = np.where(counts > 1, counts - 1, np.inf)[:, None]
+    if data.is_uneven:
+        scatter *= (counts / data.class_weights)[:, None]
     variances = without_rounding(scatter / freedom, means)
     # A class that shows no spread gets what one more row, a deviation away, would have given it.
     # A tiny floor would instead let that one column overrule all the others.
@@ -216,7 +240,7 @@ def _column(values: Matrix, columns: Columns, name: Any) -> Array:
     return values[:, [position]].toarray()[:, 0] if sparse.issparse(values) else values[:, position]
 
 
-def _fit_table(data: Observations, name: Any, smoothing: float) -> pd.DataFrame:
+def _fit_table(data: Observations, weights: Array, name: Any, smoothing: float) -> pd.DataFrame:
     """The probability of each level, in a row for each class."""
     (labels, classes), levels = labels_of(data), data.columns.variables[name]
     codes = _column(data.values, data.columns, name)
@@ -225,18 +249,18 @@ def _fit_table(data: Observations, name: Any, smoothing: float) -> pd.DataFrame:
     cells = codes.astype(np.intp)
     cells *= len(classes)
     cells += labels
-    table = np.bincount(cells, data.weights, len(levels) * len(classes)) + smoothing
+    table = np.bincount(cells, weights, len(levels) * len(classes)) + smoothing
     table = table.reshape(len(levels), len(classes))
     index = pd.Index(levels, tupleize_cols=False)
     return pd.DataFrame((table / table.sum(axis=0)).T, index=classes, columns=index)
 
 
 def _fit_kernels(
-    data: Observations, name: Any, bandwidth: float | None, deviations: Array
+    data: Observations, weights: Array, name: Any, bandwidth: float | None, deviations: Array
 ) -> list[KernelSum]:
     labels, numbers, kernels = labels_of(data)[0], _column(data.values, data.columns, name), []
     for code, deviation in enumerate(deviations):
-        points, weights = numbers[labels == code].astype(np.float64), data.weights[labels == code]
-        width = bandwidth or silverman_bandwidth(points, weights, deviation)
-        kernels.append(KernelSum(points[:, None], weights, width))
+        points, own = numbers[labels == code].astype(np.float64), weights[labels == code]
+        width = bandwidth or silverman_bandwidth(points, own, deviation)
+        kernels.append(KernelSum(points[:, None], own, width))
     return kernels

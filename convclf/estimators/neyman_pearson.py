@@ -41,10 +41,26 @@ BATCH = 8192  # held-out rows that are copied and scored at a time
 class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     """Thresholds `estimator`'s scores so that P(type I error > alpha) <= delta.
 
-    A type I error is a row of the class `null` (by default `levels_[0]`) that is given the
-    other label. The share `holdout` of the null rows, or more if the guarantee needs it, sets
-    `threshold_`; the share `power_holdout` of the others measures `power_`. With `prefit=True` the
-    estimator was fitted on other rows, and all of these are held out.
+    A type I error is a row of the class `null` that is given the other label.
+
+    Parameters
+    ----------
+    estimator : classifier
+        It has `decision_function` or `predict_proba`.
+    alpha : float, default=0.05
+        The type I error that is allowed.
+    delta : float, default=0.05
+        The chance that is allowed of exceeding it.
+    null : label, optional
+        The null class, by default `levels_[0]`.
+    holdout : float, default=0.5
+        The share of the null rows that sets `threshold_`, or more if the guarantee needs it.
+    power_holdout : float, default=0.25
+        The share of the other rows that measures `power_`.
+    prefit : bool, default=False
+        Whether the estimator was fitted on other rows, so that all of these are held out.
+    random_state : int or RandomState, default=0
+        Fixes the split.
     """
 
     estimator_: Any

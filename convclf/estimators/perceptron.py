@@ -17,6 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..arrays import Array
 from ..columns import listing
 from ..design import Block, Design
+from ..inputs import Inputs
 from ..losses import Logistic, Loss
 from ..observations import Observations
 from ..parameters import check_number
@@ -34,11 +35,37 @@ MOST_CHECKED_COLUMNS = 1000
 class Perceptron(MarginModel):
     """A misclassified row moves `coef` by `learning_rate * y * x`, for y = -1 or 1.
 
-    `start` is the first plane: `(coef, intercept)`, "random", or None for zero. `converged_` says
-    whether a pass made no mistake, `separable_` whether any plane could (None if undecided),
-    `n_errors_` counts misclassified training rows, and `support_` holds the rows that moved the
-    plane. Three or more classes are fitted one against one, with an entry for each of `pairs_`.
+    `converged_` says whether a pass made no mistake, `separable_` whether any plane could (None if
+    undecided), `n_errors_` counts misclassified training rows, and `support_` holds the rows that
+    moved the plane. Three or more classes are fitted one against one, with an entry for each of
+    `pairs_`.
+
+    Parameters
+    ----------
+    learning_rate : float, default=1.0
+        The size of each step.
+    start : tuple or "random", optional
+        The first plane, as `(coef, intercept)`. By default it is zero.
+    max_passes : int, optional
+        By default enough to read 2 billion entries, and at least 1,000.
+    shuffle : bool, default=False
+        Whether to shuffle the rows from the first pass.
+    standardize : bool, default=False
+        Whether to standardise the columns from the first pass.
+    random_state : int or Generator, default=0
+        Fixes the shuffles and a random start.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
+
+    weight_type = "auto"
 
     def __init__(
         self,
@@ -51,6 +78,8 @@ class Perceptron(MarginModel):
         random_state: Any = 0,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.learning_rate = learning_rate
         self.start = start
@@ -60,6 +89,8 @@ class Perceptron(MarginModel):
         self.random_state = random_state
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def problem(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError(
@@ -71,16 +102,9 @@ class Perceptron(MarginModel):
         check_number("learning_rate", self.learning_rate, strict=True)
         if self.max_passes is not None and check_number("max_passes", self.max_passes, 1) % 1:
             raise ValueError(f"max_passes must be a whole number, but it is {self.max_passes!r}.")
-        data = Observations.read(
-            X,
-            y,
-            Loss(),
-            sample_weight,
-            formula=self.formula,
-            missing=self.missing,
-            may_be_sparse=True,
-            vet=False,  # a NaN or an infinity shows in the plane or in the margins
-        )
+        inputs = Inputs.gather(X, y, sample_weight, formula=self.formula, missing=self.missing)
+        # A NaN or an infinity shows in the plane or in the margins, so X is not vetted.
+        data = Observations.read(self._reading(inputs), None, Loss(), may_be_sparse=True, vet=False)
         if data.offset is not None or not data.columns.allow_intercept:
             raise ValueError(
                 "A perceptron always has an intercept and never an offset. Mend the formula."
@@ -148,6 +172,7 @@ class _Search:
         if self.values.dtype == np.float16:  # numba has no such type
             self.values = self.values.astype(np.float32)
         self.weights, self.updates = data.weights[rows], np.zeros(len(rows))
+        self.copies = data.copies[rows] if data.is_uneven else self.weights
         self.design = Design(self.values)
         # Even the shortest row takes as long as this many entries.
         self.cost = self.design.entries + 20 * len(rows)
@@ -176,7 +201,7 @@ class _Search:
         margins = self.signs * (self.design.dot(plane[:-1]) + plane[-1])
         if not np.isfinite(margins).all():
             self.data.vet()
-        length, errors = np.linalg.norm(plane[:-1]), self.weights[margins <= 0].sum()
+        length, errors = np.linalg.norm(plane[:-1]), self.copies[margins <= 0].sum()
         return {
             "plane": plane,
             "converged_": converged,

@@ -36,6 +36,24 @@ class QDA(BayesRule):
     The covariance in use is `(1 - shrinkage) * ((1 - pooling) * S_k + pooling * S) + shrinkage *
     diag(S)`, so `pooling=1` is LDA, and no setting depends on a column's units. `covariances_`
     holds it for the columns that are not `aliased_`; it is None with more columns than rows.
+
+    Parameters
+    ----------
+    shrinkage : float, default=0.0
+        From 0 to 1, towards the diagonal of the pooled covariance.
+    priors : dict or sequence, optional
+        By label, or in the order of `classes_`. By default the classes' shares of the weight.
+    pooling : float, default=0.0
+        From 0 to 1, towards the pooled covariance.
+    formula : str, optional
+        Such as "y ~ age + region", on the columns of a frame.
+    missing : {"raise", "drop"}, default="raise"
+        What becomes of training rows that lack a value.
+    weight_type : {"auto", "frequency", "sampling"}, default="auto"
+        Whether a weight counts copies of its row, or has no scale. "auto" takes whole numbers for
+        counts.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each class's rows, and leaves their number alone.
     """
 
     _scaling: Scaling | None
@@ -53,12 +71,16 @@ class QDA(BayesRule):
         pooling: float = 0.0,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
+        class_weight: Any = None,
     ) -> None:
         self.shrinkage = shrinkage
         self.priors = priors
         self.pooling = pooling
         self.formula = formula
         self.missing = missing
+        self.weight_type = weight_type
+        self.class_weight = class_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -68,7 +90,7 @@ class QDA(BayesRule):
     def _observe(self, X: Any, y: Any, sample_weight: Any) -> Observations:
         # Shrinkage would favour a level that had no column.
         options: dict[str, Any] = {"formula": self.formula, "missing": self.missing}
-        inputs = gather(X, y, sample_weight, devices=False, **options)
+        inputs = self._reading(gather(X, y, sample_weight, devices=False, **options))
         return Observations.read(
             inputs, None, Loss(), shrinks=lambda term: self.shrinkage != 0, vet=False
         )
@@ -89,7 +111,7 @@ class QDA(BayesRule):
 
         is_wide = shrinkage > 0 and len(kept) > len(data.weights)
         is_plain = scaling.mixing is None and not len(aliased) and is_tall
-        is_flat = without_rounding(squares / counts[:, None], means)[:, kept] == 0
+        is_flat = without_rounding(squares / data.class_weights[:, None], means)[:, kept] == 0
         freedom = np.maximum(counts - 1, 0)
         # A column that is constant within every class is shrunk towards its whole variance.
         is_always_flat = is_flat.all(axis=0)
@@ -113,7 +135,8 @@ class QDA(BayesRule):
         pooled = scatter.sum(axis=0) / freedom.sum()
         covariances, whitening = np.empty_like(scatter), np.empty_like(scatter)
         for code in range(len(counts)):
-            own = scatter[code] / freedom[code] if freedom[code] else pooled
+            weight = data.class_weights[code] / counts[code]  # of its average observation
+            own = scatter[code] / (weight * freedom[code]) if freedom[code] else pooled
             mixed = (1 - pooling) * own + pooling * pooled
             covariances[code] = (1 - shrinkage) * mixed + shrinkage * np.diag(target)
             factor, position = _factorise(covariances[code])
@@ -197,7 +220,7 @@ def _check_class(data: Observations, code: int, count: float, kept: Array, is_fl
     if count <= 1:
         raise ValueError(
             f"Class {listing(labels_of(data)[1][[code]])} has a total sample_weight of {count:g}, "
-            "and a covariance needs more than 1. Scale the weights up, or set shrinkage above 0."
+            "and a covariance needs more than 1. Set weight_type='sampling', or shrinkage above 0."
         )
     codes: Any = labels_of(data)[0]
     if is_remote(codes) and np.count_nonzero(codes.sampled() == code) > len(kept):

@@ -1,4 +1,4 @@
-"""The coefficients and summary of any fitted model, ours or not, from its public attributes."""
+"""The coefficients and summary of any fitted model, ours or not, from its attributes."""
 
 from itertools import pairwise
 from typing import Any
@@ -43,8 +43,9 @@ class _Statistics(Summary):
 def summary_of(model: Any) -> Summary:
     if hasattr(model, "summary"):
         return model.summary()
+    notes = () if (weighting := getattr(model, "_weighting", None)) is None else weighting.notes
     if not (hasattr(model, "coef_") and hasattr(model, "intercept_")):
-        return _Statistics(type(model).__name__, coefficient_table([], []))
+        return _Statistics(type(model).__name__, coefficient_table([], []), notes=notes)
     values = named_coefficients(model)
     columns, scores = (list(dict.fromkeys(part)) for part in zip(*values, strict=True))
     names = [intercept_name(columns), *columns[1:]]
@@ -52,4 +53,4 @@ def summary_of(model: Any) -> Summary:
     if len(scores) > 1:
         index = by_outcome("class" if hasattr(model, "classes_") else "response", scores, index)
     coef = [values[column, score] for score in scores for column in columns]
-    return Summary(type(model).__name__, coefficient_table(index, coef))
+    return Summary(type(model).__name__, coefficient_table(index, coef), notes=notes)

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.linalg import lapack
 
-from ..arrays import Array, cholesky
+from ..arrays import Array, Matrix, cholesky
 from ..caching import cached_property
 from ..columns import listing
 from ..design import Block
@@ -27,7 +28,9 @@ from ..solvers.subspace import in_user_terms
 from .influence import cluster_meat, distributed_cluster_meat, row_meat
 from .jackknife import jackknife_meat
 from .nesting import cluster_codes, counted_coefficients
+from .units import count_units, units_of
 
+LARGEST_DENSE = 10_000  # coefficients in a dense covariance matrix
 LEVERAGE_POWERS = {"HC0": 0.0, "HC1": 0.0, "HC2": 0.5, "HC3": 1.0}
 JACKKNIVES = "CV3", "CV3L"
 CLUSTER_KINDS = "cluster", *JACKKNIVES
@@ -122,12 +125,21 @@ class Covariance:
         errors = np.linalg.norm(gradients @ self.root, axis=-1)
         return np.where(self.is_unsettled(gradients), np.nan, errors)
 
-    def matrix(self) -> Array:
-        matrix = self.root @ self.root.T
-        if self.unsettled is not None:
-            unknown = self.unsettled.any(axis=1)
-            matrix[unknown] = matrix[:, unknown] = np.nan
-        return matrix
+    def matrix(self) -> Matrix:
+        """Sparse if it is very large, which only the zeros of aliased columns can make it."""
+        size = len(self.root)
+        used: Any = slice(None)
+        unknown: Any = None if self.unsettled is None else self.unsettled.any(axis=1)
+        if size > LARGEST_DENSE:
+            used = np.flatnonzero(self.root.any(axis=1) | (unknown is not None and unknown))
+        root = self.root[used]
+        matrix = root @ root.T
+        if unknown is not None:
+            matrix[unknown[used]] = matrix[:, unknown[used]] = np.nan
+        if size <= LARGEST_DENSE:
+            return matrix
+        spread = sparse.eye_array(size, format="csc")[:, used]
+        return sparse.csr_array(spread @ sparse.csr_array(matrix) @ spread.T)
 
 
 def plain_risk(problem: Problem, limit: Limit | None) -> RowRisk:
@@ -166,11 +178,17 @@ def residual_df(risk: RowRisk, count: float, rank: int) -> float:
     return count - (rank / risk.n_scores if risk.loss.quadratic else rank)
 
 
-def informative_count(problem: Problem, limit: Limit | None) -> float:
-    """The total weight, less that of the rows that a limit fits exactly."""
-    if limit is None:
-        return problem.data.count
-    return float(np.asarray(problem.data.weights)[limit.is_informative].sum())
+def is_sandwich(problem: Problem, kind: str, clusters: Clusters | None) -> bool:
+    """Uneven weights leave the model's own errors wrong, whatever `kind` asks for."""
+    return kind != "model" or clusters is not None or problem.data.is_uneven
+
+
+def informative_count(problem: Problem, limit: Limit | None, by_units: bool) -> float:
+    """The observations, or a sandwich's units, less those that a limit fits exactly."""
+    mask = None if limit is None else limit.is_informative
+    if by_units:
+        return count_units(problem, mask)
+    return problem.data.count if mask is None else float(np.asarray(problem.data.weights) @ mask)
 
 
 def estimate_covariance(
@@ -182,7 +200,8 @@ def estimate_covariance(
         whitener = inverse_root(hessian)
     else:
         whitener = limit.basis @ inverse_root(limit.basis.T @ hessian @ limit.basis)
-    informative = informative_count(problem, limit)
+    is_robust = is_sandwich(problem, kind, clusters)
+    informative = informative_count(problem, limit, is_robust)
     spare = residual_df(risk, informative, whitener.shape[1])
     df, meat, filling = spare if is_linear else math.inf, None, None
     if not whitener.size:
@@ -210,10 +229,18 @@ def estimate_covariance(
             if kind == "HC1" or (is_linear and kind != "HC0"):
                 counted = counted_coefficients(problem, clusters.codes, given, limit)
                 factor *= (informative - 1) / residual_df(risk, informative, counted)
-    elif kind != "model":
-        meat = row_meat(risk, params, whitener, count, LEVERAGE_POWERS[kind])
-        factor = (informative / spare if kind == "HC1" else 1.0) / count
-        description = f"robust ({kind})"
+    elif is_robust:
+        power = LEVERAGE_POWERS.get(kind, 0.0)
+        meat = row_meat(risk, params, whitener, count, power, units_of(problem))
+        factor, description = 1 / count, f"robust ({kind})"
+        if kind == "HC1" or (kind == "model" and is_linear):
+            factor *= informative / spare
+        elif kind == "model":  # as if each unit were a cluster, which is what R's survey does
+            factor *= informative / (informative - 1)
+        if kind == "model":
+            df, description = spare, "sandwich, as the weights require"
+        if problem.data.counts is not None:
+            description += ", with each row of the table as a unit"
     elif is_linear:
         filling = _residual_root(risk, params)
         factor, description = 1 / spare, "classical"
@@ -228,7 +255,6 @@ def estimate_covariance(
     if meat is not None and meat.unsettled:
         jacobian = problem.coordinates.jacobian()
         unsettled.append(in_user_terms(jacobian, whitener @ np.transpose(meat.unsettled)))
-    is_robust = kind != "model" or clusters is not None
     return Covariance(
         *parts, description, df, is_robust, np.hstack(unsettled) if unsettled else None
     )

@@ -17,6 +17,7 @@ from ..caching import cached_property
 from ..columns import Columns
 from ..design import Block
 from ..design.null_space import NullSpace
+from ..design.weighting import Weighting
 from ..losses import Loss
 from ..problem import Problem
 from ..solution import Solution
@@ -29,11 +30,14 @@ from .covariance import (
     Covariance,
     estimate_covariance,
     informative_count,
+    is_sandwich,
     plain_risk,
     residual_df,
 )
 from .goodness import Goodness
 from .links import CERTAIN, Link, link_of
+
+MOST_ROOT_ENTRIES = 100_000_000  # all the coefficients, times those that are estimated
 
 
 class Runaway(NamedTuple):
@@ -75,6 +79,7 @@ class Estimates:
     reason: str | None
     runaway: Runaway | None
     null_space: NullSpace | None = None
+    weighting: Weighting | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if (support := state.pop("support", None)) is not None:  # pickled by version 0.2.0
@@ -117,6 +122,7 @@ class Estimates:
             reason,
             None if limit is None else _runaway(problem, limit),
             problem.coordinates.null_space,
+            problem.data.weighting,
         )
 
     def require_covariance(self, purpose: str) -> Covariance:
@@ -262,14 +268,31 @@ def _why_no_errors(
 ) -> str | None:
     risk = plain_risk(problem, limit)
     rank = risk.size if limit is None else limit.basis.shape[1]
-    needs_spare_rows = rank and (risk.loss.quadratic or kind == "HC1")
-    if needs_spare_rows and residual_df(risk, informative_count(problem, limit), rank) <= 0:
+    data, is_robust = problem.data, is_sandwich(problem, kind, clusters)
+    is_table = is_robust and data.counts is not None
+    has_few_units = clusters is None and (is_table or data.is_uneven)
+    needs_spare_rows = rank and (risk.loss.quadratic or kind == "HC1" or has_few_units)
+    if (
+        needs_spare_rows
+        and residual_df(risk, informative_count(problem, limit, is_robust), rank) <= 0
+    ):
+        if is_table:
+            return (
+                "robust errors take each row of the table as a unit, and there are no more rows "
+                "than coefficients. If the trials are independent, use cov='model', or give each "
+                "outcome a row with its count as sample_weight."
+            )
         return (
-            "there are no more observations than coefficients, so nothing is left to "
-            "measure the error. A sample_weight counts copies of its row."
+            "there are no more observations than coefficients, so nothing is left to measure the "
+            "error." + " If the weights count rows, set weight_type='frequency'." * data.is_uneven
         )
     if risk.size > LARGEST_SYSTEM:
         return f"errors are computed for at most {LARGEST_SYSTEM:,} coefficients."
+    if risk.size * problem.statement.terms.size > MOST_ROOT_ENTRIES:
+        return (
+            f"{len(problem.coordinates.aliased):,} of its columns are empty, constant or "
+            "collinear, which makes the covariance too large to hold. Drop them from X."
+        )
     if limit is not None and clusters is not None and len(clusters.informing(limit)) == 1:
         return "separation fits every cluster but one exactly, and clustered errors need two."
     return None
@@ -300,7 +323,7 @@ def _restriction(problem: Problem) -> tuple[str | None, str | None]:
 
 def _runaway(problem: Problem, limit: Limit) -> Runaway:
     coef, intercept = problem.coordinates.to_user(limit.solution.params)
-    strict, weights = limit.separation.strict, np.asarray(problem.data.weights)
+    strict, weights = limit.separation.strict, np.asarray(problem.data.copies)
     description = (
         f"{limit.separation.kind.capitalize()} separation, in {weights @ strict.any(axis=1):,.10g} "
         f"of {weights.sum():,.10g} observations: this is the likelihood's limit. Infinite "

@@ -2,17 +2,50 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from ..arrays import Array
+from ..arrays import Array, any_of
+from ..design import Block
 from ..design.remote import in_brief, weighted_sums
 from ..problem import Problem
 from ..risks import RowRisk
 from ..solvers.subspace import minimise_over
 from .covariance import plain_risk
+from .units import count_units, units_of
+
+
+class TableFit(NamedTuple):
+    """Of grouped rows, against a model with a probability for each: the deviance, Pearson's
+    chi-squared, and the number of rows."""
+
+    deviance: float
+    pearson: float
+    n_rows: float
+
+    @classmethod
+    def measure(cls, problem: Problem, risk: RowRisk, params: Array) -> "TableFit":
+        def work(block: Block, target: Array, shares: Array, offset: Any, others: Array) -> Any:
+            value = risk.differentiate(block, params, target, offset).value
+            fitted, miss = np.exp(-value), -np.expm1(-value)  # of this outcome, and of the other
+            pearson = (miss - others) ** 2 / np.maximum(fitted * miss, 1e-300)
+            saturated = special.entr(others) + special.entr(1 - others)
+            return 2 * shares @ (value - saturated), shares @ pearson
+
+        by_row = risk.target, risk.shares, risk.offset, units_of(problem).other_shares
+        deviance, pearson = (
+            problem.data.count * float(x) for x in risk.design.reduce(work, *by_row)
+        )
+        return cls(max(deviance, 0.0), pearson, count_units(problem))
+
+    def statistics(self, df: float | None) -> dict[str, float]:
+        found = {"Table deviance": self.deviance}
+        if df is not None and (spare := self.n_rows - df) >= 0:
+            found["Table degrees of freedom"] = float(spare)
+            found |= {"Pearson dispersion": self.pearson / spare} if spare else {}
+        return found
 
 
 @dataclass(frozen=True)
@@ -27,6 +60,7 @@ class Goodness:
     deviance: float
     null_deviance: float
     fingerprint: float
+    table: TableFit | None = None
 
     @classmethod
     def measure(cls, problem: Problem, risk: RowRisk, params: Array) -> "Goodness":
@@ -47,7 +81,11 @@ class Goodness:
         else:
             null = _fit_null_model(problem)
         factor, value = 2 * count * problem.coordinates.unit**2, risk.evaluate(params).value
-        return cls(count, float(factor * value), float(factor * null), float(fingerprint))
+        if risk is problem.scaled.risk and not any_of(params[problem.coordinates.n_intercepts :]):
+            null = value  # the same model, whose two values would differ by rounding
+        is_table = data.counts is not None and risk.loss.is_likelihood
+        table = TableFit.measure(problem, risk, params) if is_table else None
+        return cls(count, float(factor * value), float(factor * null), float(fingerprint), table)
 
     @property
     def explained(self) -> float:
@@ -68,7 +106,8 @@ class Goodness:
 
     def of_likelihood(self, df: float | None) -> dict[str, Any]:
         deviances = {"Deviance": self.deviance, "Null deviance": self.null_deviance}
-        return self.criteria(self.deviance, df) | deviances | {"Pseudo R-squared": self.explained}
+        found = self.criteria(self.deviance, df) | deviances | {"Pseudo R-squared": self.explained}
+        return found if self.table is None else found | self.table.statistics(df)
 
     def of_least_squares(self, df: float | None, intercept: bool, width: int) -> dict[str, Any]:
         """Several responses are pooled, and have no likelihood in common."""

@@ -168,7 +168,14 @@ def wald_test(estimates: Estimates, hypothesis: Any, value: Any) -> HypothesisTe
 
 
 def require_likelihood(estimates: Estimates, purpose: str) -> None:
-    if (covariance := estimates.require_covariance(purpose)).is_robust:
+    covariance = estimates.require_covariance(purpose)
+    if estimates.weighting is not None and estimates.weighting.is_uneven:
+        raise ValueError(
+            f"A {purpose} needs a likelihood, and under sampling weights or class_weight the "
+            "weighted sum is not one. Use wald_test and the summary's intervals, or if the weights "
+            "count rows, set weight_type='frequency'."
+        )
+    if covariance.is_robust:
         raise ValueError(
             f"A {purpose} takes the model as true and the rows as independent, but this fit's "
             f"errors are {covariance.description}. Use wald_test and the summary's "

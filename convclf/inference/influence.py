@@ -1,8 +1,7 @@
 """How each row pulls on the estimates, and the sums of those pulls that a sandwich needs.
 
 Everything is in whitened coordinates: `whitener` is a W with W' H W = I for the mean Hessian H, so
-the bread of every sandwich is the identity. A weight counts copies of its row, and leverage is that
-of one copy.
+the bread of every sandwich is the identity. Pulls and leverages are those of whole `Units`.
 """
 
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from ..design.remote import Part
 from ..namespaces import beside, namespace
 from ..risks import OrdinalRisk, RowRisk
 from ..threads import map_shares
+from .units import Units
 
 CHUNK_ENTRIES = 60_000
 MOST_CLUSTER_SUMS = 20_000_000
@@ -71,8 +71,8 @@ def _leverage_correction(
     leverages, vectors = _eigh(np.einsum("ikr,imr->ikm", factors, factors))
     if leverages.max() > 1 + 1e-6:
         raise ValueError(
-            "HC2 and HC3 take out one copy of a row, and some sample_weight is too far below 1 "
-            "for that. A weight counts copies, so scale the weights up, or use cov='HC0'."
+            "HC2 and HC3 take out one copy of a row, and some frequency weight is too far below 1 "
+            "for that. Set weight_type='sampling', or use cov='HC0'."
         )
     axes = np.einsum("imk,imr->ikr", vectors, factors)  # each of squared length its leverage
     is_alone = leverages > 1 - NEGLIGIBLE
@@ -82,31 +82,58 @@ def _leverage_correction(
     return pulls + np.einsum("ik,ikr->ir", along, axes), axes[is_alone]
 
 
-def row_meat(risk: RowRisk, params: Array, whitener: Array, count: float, power: float) -> Meat:
-    """The mean outer product of the rows' pulls; `power` is 0 for HC0, 1/2 for HC2, 1 for HC3."""
+def _both_outcomes(own: Sequence[Array], other: Sequence[Array], share: Array) -> list[Array]:
+    """The reach, slopes and curvatures of a grouped row, which has the scores of each outcome."""
+    size, share = own[1].shape[1], share[:, None]
+    curvatures = np.zeros((len(share), 2 * size, 2 * size))
+    curvatures[:, :size, :size] = own[2] * (1 - share[:, None])
+    curvatures[:, size:, size:] = other[2] * share[:, None]
+    slopes = np.hstack([own[1] * (1 - share), other[1] * share])
+    return [np.hstack([own[0], other[0]]), slopes, curvatures]
 
-    def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array, list[Array]]:
+
+def row_meat(
+    risk: RowRisk, params: Array, whitener: Array, count: float, power: float, units: Units
+) -> Meat:
+    """The mean outer product of the units' pulls; `power` is 0 for HC0, 1/2 for HC2, 1 for HC3."""
+
+    def local_terms(block: Block, target: Array, offset: Any) -> Sequence[Array]:
         local = risk.differentiate(block, params, target, offset)
-        reach, slopes = _reach_and_slope(risk, block, local, target, whitener)
+        return *_reach_and_slope(risk, block, local, target, whitener), _curvatures(risk, local)
+
+    def work(
+        block: Block, target: Array, shares: Array, offset: Any, *by_unit: Any
+    ) -> tuple[Array, list[Array]]:
+        (weights, other_shares, other_targets), terms = by_unit, local_terms(block, target, offset)
+        if other_shares is not None:
+            terms = _both_outcomes(terms, local_terms(block, other_targets, offset), other_shares)
+        reach, slopes, curvatures = terms
+        if weights is not None:
+            shares, curvatures = shares * weights, curvatures * weights[:, None, None]
         pulls, alone = np.einsum("im,imr->ir", slopes, reach), np.zeros(0)
         if power:
-            pulls, alone = _leverage_correction(
-                reach, pulls, _curvatures(risk, local), count, power
-            )
+            pulls, alone = _leverage_correction(reach, pulls, curvatures, count, power)
         return Block(pulls).gram(shares), list(alone)
 
     if not (power or risk.n_cuts):
-        return Meat(whitener.T @ _gradient_products(risk, params) @ whitener)
-    by_row = risk.target, risk.shares, risk.offset
+        return Meat(whitener.T @ gradient_products(risk, params, units) @ whitener)
+    by_row = risk.target, risk.shares, risk.offset, *units
     return Meat(*risk.design.reduce(work, *by_row, width=risk.size * (risk.n_scores + 1)))
 
 
-def _gradient_products(risk: RowRisk, params: Array) -> Array:
-    """The mean outer product of the rows' gradients: a Gram matrix for each pair of scores."""
+def gradient_products(risk: RowRisk, params: Array, units: Units) -> Array:
+    """The mean outer product of the units' gradients: a Gram matrix for each pair of scores."""
     first, second = np.triu_indices(risk.n_scores)
 
-    def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Array]:
+    def work(
+        block: Block, target: Array, shares: Array, offset: Any, *by_unit: Any
+    ) -> tuple[Array]:
+        unit_weights, other_shares, other_targets = by_unit
         slopes = risk.differentiate(block, params, target, offset).slope
+        if other_shares is not None:
+            others = risk.differentiate(block, params, other_targets, offset).slope
+            slopes = slopes + ((others - slopes).T * other_shares).T
+        shares = shares if unit_weights is None else shares * unit_weights
         if slopes.ndim == 1:
             return (block.gram(shares * slopes**2),)
         take = namespace(slopes).take
@@ -116,7 +143,7 @@ def _gradient_products(risk: RowRisk, params: Array) -> Array:
 
     n_columns = risk.design.shape[1]
     width = 2 * len(first) - 2 + (1 if risk.design.is_sparse else n_columns)
-    by_row = risk.target, risk.shares, risk.offset
+    by_row = risk.target, risk.shares, risk.offset, *units
     (grams,) = risk.design.reduce(work, *by_row, width=width, portable=True)
     by_pair = grams.reshape(n_columns, n_columns, -1).transpose(2, 0, 1)
     products = np.empty((n_columns, risk.n_scores) * 2)

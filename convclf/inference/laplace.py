@@ -12,10 +12,12 @@ import numpy as np
 from scipy import optimize
 
 from ..arrays import Array, add_diagonal, cholesky
-from ..risks import VectorRisk
+from ..risks import RowRisk, VectorRisk
 from ..scaled import ScaledProblem
 from ..solvers.base import Progress
 from ..solvers.newton import Newton
+from .influence import gradient_products
+from .units import EVEN, Units
 
 # Under separation the evidence can grow with the prior's width for ever, as ever more intercepts
 # fit perfectly. So the search ends at this standard deviation, per unit of the narrowest column.
@@ -85,3 +87,20 @@ class Evidence:
             if all(abs(guess - end) > 2e-3 or end in (lowest, highest) for end in ends):
                 return float(np.exp(guess))
             reach *= 4
+
+
+def sandwich_root(risk: RowRisk, params: Array, root: Array, units: Units, count: float) -> Array:
+    """From a root of the posterior covariance, one that allows for uneven weights.
+
+    Where `root` makes that covariance I, let J be the meat of the weighted scores, and C what it
+    would be if the weights were counts. With B = max(C, I), the covariance becomes
+    I + B^-1/2 (J - C) B^-1/2. That is the sandwich J in large samples, where C tends to I. It stays
+    I where the scores vanish and the prior rules, as under separation, and for equal weights.
+    """
+    weighted, counted = (
+        count * root.T @ gradient_products(risk, params, each) @ root for each in (units, EVEN)
+    )
+    sizes, axes = np.linalg.eigh(counted)
+    shrink = axes / np.sqrt(np.maximum(sizes, 1.0)) @ axes.T
+    excess, axes = np.linalg.eigh(shrink @ (weighted - counted) @ shrink)
+    return root @ axes * np.sqrt(np.maximum(1 + excess, 0.0))

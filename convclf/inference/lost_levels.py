@@ -13,7 +13,7 @@ import pandas as pd
 from ..arrays import Array
 from ..columns import Columns, counted
 from ..design.sources import Declared
-from ..errors import DroppedRowsWarning, warn_of_left_out
+from ..errors import DroppedRowsWarning, warn_at_caller
 from ..inputs import Inputs
 from ..observations import Observations
 
@@ -61,7 +61,7 @@ def has_lost_level(
     if is_lost[used].all():
         raise ValueError(f"The fit had no complete row with {' or '.join(found)}, so none is left.")
     if found:
-        warn_of_left_out(
+        warn_at_caller(
             f"Dropped {is_lost.sum():,} of {len(frame):,} rows, because the fit had no complete "
             f"row with {' or '.join(found)}.",
             DroppedRowsWarning,

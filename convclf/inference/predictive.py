@@ -10,6 +10,7 @@ _NORMAL_RULES = {0.3: special.roots_hermitenorm(8), 1.2: special.roots_hermiteno
 _LOGISTIC_NODES = np.linspace(-36, 36, 109)
 _LOGISTIC_WEIGHTS = np.cosh(_LOGISTIC_NODES / 2) ** -2
 _LOGISTIC_WEIGHTS /= _LOGISTIC_WEIGHTS.sum()
+FAR = 20.0  # past this, a tail's log and its log odds agree to eight digits
 
 
 def _over_normal(mean: Array, sd: Array, nodes: Array, weights: Array) -> Array:
@@ -21,22 +22,37 @@ def _over_normal(mean: Array, sd: Array, nodes: Array, weights: Array) -> Array:
     return weights / weights.sum() @ np.reciprocal(terms, out=terms)
 
 
-def predictive_log_odds(mean: Array, sd: Array) -> Array:
-    """The log odds of E sigmoid(f) for a Gaussian f, by quadrature.
+def _tail(low: Array, sd: Array) -> Array:
+    """E sigmoid(f) for a Gaussian f with the mean `low`, by quadrature.
 
     That is P(logistic < f), and the sum runs over whichever of the two is narrower, so that the
-    function under it is smooth. The smaller tail is taken, to keep its digits.
+    function under it is smooth.
     """
-    low, tail, is_left = -np.abs(mean), np.empty(mean.shape), np.ones(mean.shape, dtype=bool)
+    tail, is_left = np.empty(low.shape), np.ones(low.shape, dtype=bool)
     for widest, rule in _NORMAL_RULES.items():
         if (own := is_left & (sd <= widest)).any():
             tail[own], is_left = _over_normal(low[own], sd[own], *rule), is_left & ~own
     scores = (low[is_left, None] - _LOGISTIC_NODES) / sd[is_left, None]
     tail[is_left] = special.ndtr(scores) @ _LOGISTIC_WEIGHTS
+    return tail
+
+
+def predictive_log_odds(mean: Array, sd: Array) -> Array:
+    """The log odds of E sigmoid(f) for a Gaussian f. The smaller tail keeps its digits.
+
+    Far out, the sum's nodes miss the mass, or it underflows. There the tail at m comes from the
+    identity E sigmoid(f; m) = exp(m + sd^2 / 2) E sigmoid(f; -m - sd^2).
+    """
+    low = -np.abs(mean)
+    tail = _tail(low, sd)
     with np.errstate(divide="ignore"):
         odds = np.log(tail / (1 - tail))
+        if low.min(initial=0.0) < -FAR:
+            is_far = low < -FAR - sd * sd / 2
+            far, spread = low[is_far], sd[is_far]
+            odds[is_far] = far + spread**2 / 2 + np.log(_tail(-far - spread**2, spread))
     # Averaging never moves a probability away from a half, which bounds a tail that underflows.
-    return -np.sign(mean) * np.clip(odds, low, 0.0)
+    return -np.sign(mean) * np.minimum(np.maximum(odds, low), 0.0)
 
 
 def predictive_scores(means: Array, covariances: Array) -> Array:

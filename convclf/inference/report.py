@@ -50,6 +50,14 @@ def _notes(estimates: Estimates, marks: dict[int, str]) -> list[str]:
         notes.append("Models {1!r} against {0!r}.".format(*classes.tolist()))
     elif classes is not None and estimates.reference is not None:
         notes.append(f"The reference class is {classes.tolist()[estimates.reference]!r}.")
+    if (weighting := estimates.weighting) is not None:
+        notes += weighting.notes
+        if weighting.is_uneven:
+            notes.append("The likelihood is a weighted sum, so AIC and BIC are only rough guides.")
+        elif weighting.is_grouped and not (weighting.has_trials or weighting.kind):
+            notes.append("Each proportion counts as one trial.")
+            if covariance is not None and not covariance.is_robust:
+                notes[-1] += " Pass trials, or if there are none, use cov='HC1'."
     if covariance is not None and covariance.root.any():
         by_t = f"; t with {covariance.df:,.10g} degrees of freedom" * (covariance.df < math.inf)
         notes.append(f"Standard errors: {covariance.description}{by_t}.")

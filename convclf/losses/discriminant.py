@@ -30,8 +30,8 @@ class Discriminant(Loss):
         if weights.sum() <= len(response.classes):
             raise ValueError(
                 f"The pooled covariance needs more rows than classes, but there are "
-                f"{weights.sum():g} rows and {len(response.classes)} classes. Weights count rows, "
-                "so scale them up if they are shares."
+                f"{weights.sum():g} rows and {len(response.classes)} classes. Add rows, or if "
+                "the weights do not count rows, set weight_type='sampling'."
             )
         return response
 

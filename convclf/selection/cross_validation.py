@@ -13,6 +13,7 @@ from importlib import import_module
 from typing import Any, NoReturn, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import get_tags
 from sklearn.utils.metaestimators import available_if
@@ -169,6 +170,32 @@ class CrossValidated(MetaEstimatorMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The chosen model's own: its accuracy, or its R-squared."""
         return self._chosen().score(X, y, sample_weight=sample_weight)
+
+    @property
+    def penalty(self) -> Any:
+        """The chosen model's, from which `SelectFromModel` learns that it is a lasso."""
+        return last_step(self.best_estimator_).penalty
+
+    @_chosen_has("marginal_effects")
+    def marginal_effects(self, X: Any, **options: Any) -> pd.DataFrame:
+        """The chosen model's effects; without errors if there was a choice, as in `summary`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            The rows to average over.
+        **options
+            Those of the estimator's own `marginal_effects`, such as `at` and `sample_weight`.
+
+        Returns
+        -------
+        DataFrame
+            `effect`, `se`, `z`, `p`, `lower` and `upper`, for each variable and outcome.
+        """
+        effects = self._chosen().marginal_effects(X, **options)
+        if len(self.curve_) > 1:
+            effects[effects.columns.drop("effect")] = np.nan
+        return effects
 
     def summary(self) -> Summary:
         """The chosen model's table and the search's result; no p-values if there was a choice."""

@@ -119,7 +119,10 @@ class Downdate:
             points = (own / self.roots[rows, None])[:, None]
         else:
             points = _times(points[:, None], basis)
-        divisor = rest - len(self.sums) if self.is_discriminant else rest
+        divisor = rest
+        if self.is_discriminant:  # N - K, on the scale of these weights
+            typical = rest / (len(self.weights) - 1) if self.problem.data.is_uneven else 1.0
+            divisor = rest - len(self.sums) * typical
         common = divisor[0] if (divisor == divisor[0]).all() else divisor[:, None, None]
         inverse = 1 / (values[..., None] + common * self.lams)
 

@@ -13,6 +13,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from ..columns import listing
+from ..design.weighting import tidy
 from ..estimators.components import ComponentModel
 from ..estimators.knn import KNN
 from ..estimators.linear import LinearModel
@@ -141,7 +142,7 @@ def _natural_values(model: Any, name: str, sample: Sample, outcomes: Outcomes) -
         return [v for v in values if v or rest != "size" or position == len(model) - 1]
     if _natural(model).get(name, ()) is not None:
         raise ValueError(f"{model!r} has no natural values of {name!r}. List some in grid.")
-    count = outcomes.weights.sum()
+    count = tidy(outcomes.weights.sum())
     if isinstance(model, KNN):
         most = max(min(count / 2, max(50, 2 * count**0.5)), 1)
         return np.unique(np.geomspace(1, most, 40).astype(int)).tolist()
@@ -168,7 +169,7 @@ def _natural_penalties(model: Any, name: str, sample: Sample, outcomes: Outcomes
     model = configured(model, {"penalty": penalty_at(model.penalty, 1.0)})
     if isinstance(model, SVM) and np.size(outcomes.classes) > 2:  # type: ignore[arg-type]
         # Every pair of classes has a plane. The commonest class against the rest gives the scale.
-        y = np.zeros(sample.n_rows)
+        model, y = model.set_params(class_weight=None), np.zeros(sample.n_rows)
         y[outcomes.rows] = outcomes.target == np.bincount(outcomes.target).argmax()
         X = Inputs.gather(sample.X, sample.y, **sample.options).X
         sample = Sample(

@@ -88,7 +88,8 @@ def evaluate(
     is_small = getattr(sample.X, "size", np.inf) < FEWEST_PARALLEL_ENTRIES
     in_parallel = not (is_small and isinstance(last_step(model), Estimator))
     # A rare dummy is often constant in one training set. The final fit warns about all rows.
-    with quiet_fits(), within_whole(_levels_to_keep(model, candidates, outcomes.levels)):
+    levels = _levels_to_keep(model, candidates, outcomes.levels)
+    with quiet_fits(), within_whole(levels, outcomes.reading):
         results = run_with_progress(
             work, numbers, len(candidates), "Cross-validating", in_parallel=in_parallel
         )

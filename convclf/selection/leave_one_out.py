@@ -78,6 +78,7 @@ def _is_ridge(model: Any, candidates: Sequence[Candidate]) -> bool:
         type(model) in (LeastSquares, LinearProbability, LDA)
         and (model.penalty is None or type(model.penalty) is Ridge)
         and not model.constraints
+        and model.class_weight is None
         and getattr(model, "n_components", None) is None
         and all(set(candidate) <= {"penalty__lam"} for candidate in candidates)
     )

@@ -20,15 +20,20 @@ from ..columns import Columns
 from ..design.encoding import factor_levels
 from ..design.frames import as_frame, as_pandas
 from ..design.reading import refuse_elsewhere
-from ..design.vetted import KnownLevels
+from ..design.vetted import PLAIN, KnownLevels, Reading
 from ..estimators.base import Estimator
-from ..estimators.linear import LinearModel
 from ..inputs import BY_ROW, Inputs
-from ..responses import as_levels, read_labels, read_numbers, read_weights
+from ..responses import as_levels, read_labels, read_numbers
 
 
 def last_step(model: Any) -> Any:
     return last_step(model[-1]) if isinstance(model, Pipeline) else model
+
+
+def _innermost(model: Any) -> Any:
+    """The model that y and the weights reach in the end."""
+    inner = getattr(model := last_step(model), "estimator", None)
+    return model if inner is None else _innermost(inner)
 
 
 def take_rows(values: Any, rows: Array) -> Any:
@@ -110,6 +115,7 @@ class Outcomes:
     offset: Array | None
     classes: Array | None
     levels: KnownLevels = field(default_factory=dict)
+    reading: Reading = PLAIN
 
     @classmethod
     def read(cls, model: Any, sample: Sample) -> Self:
@@ -125,10 +131,11 @@ class Outcomes:
         formula, missing = reading_option(model, "formula"), reading_option(model, "missing")
         options |= {"formula": formula, "missing": missing or "raise", "is_offset_sorted": True}
         inputs = Inputs.gather(X, sample.y, **options)
-        if isinstance(inner := getattr(model, "estimator", model), LinearModel):
-            inputs = inner._gather(inputs)  # an ordered model may read labels in place of codes
+        if isinstance(inner := _innermost(model), Estimator):
+            inputs = inner._reading(inputs)
         rows = np.arange(sample.n_rows) if inputs.rows is None else inputs.rows
-        weights = read_weights(inputs.weights, len(rows))
+        weights, weighting = inputs.scaled_weights()
+        is_fractional = weighting is not None and weighting.is_fractional
         kept, classes, offset = weights > 0, None, None
         if is_classifier(model):
             target, classes = read_labels(as_levels(inputs.y, weights), weights)
@@ -139,7 +146,8 @@ class Outcomes:
         levels: KnownLevels = {}
         if isinstance(model, Estimator) and isinstance(inputs.X, pd.DataFrame):
             levels = factor_levels(inputs.X, inputs.formula, weights[kept], rows[kept])
-        return cls(rows[kept], target, weights[kept], offset, classes, levels)
+        reading = Reading(is_fractional, inputs.is_proportion)
+        return cls(rows[kept], target, weights[kept], offset, classes, levels, reading)
 
     @property
     def labels(self) -> Array:
@@ -148,7 +156,7 @@ class Outcomes:
     def take(self, entries: Any) -> "Outcomes":
         offset = None if self.offset is None else self.offset[entries]
         parts = self.rows[entries], self.target[entries], self.weights[entries]
-        return Outcomes(*parts, offset, self.classes, self.levels)
+        return Outcomes(*parts, offset, self.classes, self.levels, self.reading)
 
     def of_rows(self, rows: Array) -> "Outcomes":
         return self.take(np.isin(self.rows, rows, kind="table"))

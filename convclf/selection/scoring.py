@@ -35,13 +35,10 @@ class Forecast(NamedTuple):
         return values[:, pd.Index(self.model.classes_).get_indexer(classes)]
 
 
-def own_probability(forecast: Forecast, truth: Outcomes) -> Array:
-    probabilities = forecast.by_class("predict_proba", truth.classes)
-    return probabilities[np.arange(len(probabilities)), truth.target]
-
-
 def _log_loss(forecast: Forecast, truth: Outcomes) -> Array:
-    return -np.log(np.maximum(own_probability(forecast, truth), LEAST_PROBABILITY))
+    probabilities = forecast.by_class("predict_proba", truth.classes)
+    own = probabilities[np.arange(len(probabilities)), truth.target]
+    return -np.log(np.maximum(own, LEAST_PROBABILITY))
 
 
 def _error(forecast: Forecast, truth: Outcomes) -> Array:

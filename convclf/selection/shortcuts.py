@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Array
+from ..design.weighting import tidy
 from ..estimators.components import PCR, PLS
 from ..estimators.knn import KNN
 from ..estimators.lda import LDA
@@ -67,8 +68,8 @@ def _counts(values: list[Any], lowest: int, highest: float = np.inf) -> list[int
 
 
 def _from_one_search(model: KNN, values: list[Any], fold: Fold) -> Forecasts:
-    ks = _counts(values, 1, fold.weights.sum())
     X = fold.held_out(fold.training.fit(model.set_params(k=1)))
+    ks = _counts(values, 1, tidy(model._search.weights.sum()))
     shares = cache(lambda: model.predict_proba_for(X, ks))
     labels = cache(lambda: model.predict_for(X, ks))
 

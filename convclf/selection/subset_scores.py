@@ -39,7 +39,7 @@ class Scorer:
         ridged = problem.with_penalty(Ridge(1.0))
         self.scaled, self.coordinates = ridged.scaled, ridged.coordinates
         self.values, self.shares = problem.data.values, problem.data.shares
-        self.n_rows = float(problem.data.weights.sum())
+        self.n_rows = problem.data.count
         self.smallest = 0 if problem.intercept else 1
         self.per_parameter = 2.0 if criterion == "aic" else float(np.log(self.n_rows))
         scaling = self.coordinates.scaling

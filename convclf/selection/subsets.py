@@ -63,7 +63,7 @@ def _fitted_as(estimator: Any, positions: Array, n_columns: int) -> dict[str, An
     """The attributes that a selection takes from its fit to the columns at `positions`."""
     coef = np.zeros((*estimator.coef_.shape[:-1], n_columns))
     coef[..., positions] = estimator.coef_
-    shared = "intercept_", "classes_", "levels_", "cutpoints_", "n_dropped_"
+    shared = "intercept_", "classes_", "levels_", "cutpoints_", "n_dropped_", "n_iter_"
     return {"coef_": coef} | {k: getattr(estimator, k) for k in shared if hasattr(estimator, k)}
 
 
@@ -154,7 +154,7 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
     def _gather(self, X: Any, y: Any, sample_weight: Any, offset: Any, trials: Any) -> Inputs:
         options = {"formula": self.estimator.formula, "missing": self.estimator.missing}
         options |= {"trials": trials, "is_offset_sorted": True}
-        return Inputs.gather(X, y, sample_weight, offset, **options)
+        return self.estimator._reading(Inputs.gather(X, y, sample_weight, offset, **options))
 
     def _keep(self, search: _Search, size: int | None) -> Self:
         table, columns = search.table, search.data.columns
@@ -186,6 +186,7 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
         self._store(
             columns,
             _positions=positions,
+            _deviations=search.data.moments.deviation,
             estimator_=estimator,
             terms_=tuple(labels),
             support_=np.array([label in chosen for label in labels]),
@@ -289,6 +290,11 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
         narrowed = self._narrowed(X)
         return self.estimator_.predict_proba(narrowed, offset)
 
+    @_inner_has("predict_log_proba")
+    def predict_log_proba(self, X: Any, offset: Any = None) -> Array:
+        narrowed = self._narrowed(X)
+        return self.estimator_.predict_log_proba(narrowed, offset)
+
     @_inner_has("decision_function")
     def decision_function(self, X: Any, offset: Any = None) -> Array:
         narrowed = self._narrowed(X)
@@ -304,7 +310,8 @@ class SubsetSelection(MetaEstimatorMixin, TransformerMixin, Estimator):
         summary, estimates = self.estimator_.summary(), self.estimator_._estimates
         if not self.size_:  # leave out the column that is held at zero
             table = summary.table[estimates.rows.positions < estimates.n_intercepts]
-            summary = replace(summary, table=table, notes=(), marks={})
+            notes = () if estimates.weighting is None else estimates.weighting.notes
+            summary = replace(summary, table=table, notes=notes, marks={})
         rule = (
             f"{METHODS[self.method]} by {self.criterion.upper() if self.size is None else 'size'}"
         )
