@@ -42,6 +42,10 @@ class AliasedColumnsWarning(UserWarning):
     """Constant or collinear columns were left out of the fit."""
 
 
+class ClassOrderWarning(UserWarning):
+    """`classes_`, which is sorted, and `levels_` differ where one could be taken for the other."""
+
+
 class DroppedRowsWarning(UserWarning):
     """Rows with missing values were left out, as `missing="drop"` asks."""
 
@@ -52,7 +56,7 @@ class TuningWarning(UserWarning):
 
 @contextmanager
 def quiet_fits() -> Iterator[None]:
-    """No word of rows or columns left out. A warnings filter would silence other threads too."""
+    """No word of how the data were read. A warnings filter would silence other threads too."""
     token = _is_quiet.set(True)
     try:
         yield
@@ -60,7 +64,7 @@ def quiet_fits() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def warn_of_left_out(message: str, category: type[Warning]) -> None:
+def warn_at_caller(message: str, category: type[Warning]) -> None:
     """At the user's own line. Python shows a text once a line, so ours would hide repeats."""
     if _is_quiet.get():
         return

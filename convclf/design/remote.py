@@ -31,6 +31,7 @@ class Part(NamedTuple):
     first_number: int = 0
     start: int = 0
     clusters: Any = None
+    counts: Any = None
 
 
 class Home:
@@ -140,6 +141,17 @@ def is_distributed(values: Any) -> bool:
 
 def piece(values: Any, part: Part) -> Any:
     return values.on(part) if isinstance(values, Remote) else values
+
+
+def derived(function: Callable[..., Any], first: Any, *others: Any) -> Any:
+    """`function` of arrays with an entry for each row, whose result has the shape of the first."""
+    if not isinstance(first, Remote):
+        return function(first, *others)
+
+    def on(part: Part) -> Any:
+        return function(*(piece(each, part) for each in (first, *others)))
+
+    return Remote(first.home, on, first.shape)
 
 
 def in_brief(weights: Any, *by_row: Any) -> list[Any]:
