@@ -99,6 +99,19 @@ def power_formula(q: float, weights: Any) -> str:
     return f"sum_j {'' if weights is None else 'v_j '}{power}"
 
 
+class Selecting(Parameters):
+    """Equal to "l1" if it sets coefficients to zero. Only from that does scikit-learn's
+    `SelectFromModel` learn to keep every other column, and not just those above the mean."""
+
+    def _sets_zeros(self) -> bool:
+        return True
+
+    def __eq__(self, other: Any) -> bool:
+        if isinstance(other, str):
+            return other == "l1" and self._sets_zeros()
+        return type(other) is type(self) and other.get_params() == self.get_params()
+
+
 class PowerPenalty(Penalty):
     """lam * sum_j v_j |b_j|^q / q, mixed over one or more q.
 
@@ -146,8 +159,8 @@ class Ridge(PowerPenalty):
         return {2.0: 1.0}
 
 
-@dataclass(repr=False)
-class Lasso(PowerPenalty):
+@dataclass(repr=False, eq=False)
+class Lasso(Selecting, PowerPenalty):
     """lam * sum_j v_j |b_j|."""
 
     lam: float = 1.0
@@ -157,8 +170,8 @@ class Lasso(PowerPenalty):
         return {1.0: 1.0}
 
 
-@dataclass(repr=False)
-class Bridge(PowerPenalty):
+@dataclass(repr=False, eq=False)
+class Bridge(Selecting, PowerPenalty):
     """lam * sum_j v_j |b_j|^q / q. Below q = 1 it is not convex, and solutions are local."""
 
     lam: float = 1.0
@@ -168,9 +181,12 @@ class Bridge(PowerPenalty):
     def mixture(self) -> dict[float, float]:
         return {check_number("q", self.q, strict=True): 1.0}
 
+    def _sets_zeros(self) -> bool:
+        return self.q <= 1
 
-@dataclass(repr=False)
-class ElasticNet(PowerPenalty):
+
+@dataclass(repr=False, eq=False)
+class ElasticNet(Selecting, PowerPenalty):
     """Lasso(lam * l1_ratio) + Ridge(lam * (1 - l1_ratio))."""
 
     lam: float = 1.0
@@ -181,9 +197,12 @@ class ElasticNet(PowerPenalty):
         ratio = check_number("l1_ratio", self.l1_ratio, 0, 1)
         return {1.0: ratio, 2.0: 1 - ratio}
 
+    def _sets_zeros(self) -> bool:
+        return self.l1_ratio > 0
 
-@dataclass(repr=False)
-class GroupLasso(Penalty):
+
+@dataclass(repr=False, eq=False)
+class GroupLasso(Selecting, Penalty):
     """lam * sum_g v_g |b_g|, which keeps or drops each group of columns whole, in every class.
 
     `groups` is a label for each column (in order, or as a Series by name), a list of lists of

@@ -17,7 +17,9 @@ from .coordinates import Coordinates
 from .design import Block, Design
 from .design.remote import in_brief, is_distributed, is_remote
 from .elsewhere import check_loss, gather
-from .losses import Discriminant, HardMargin, Loss, Ordinal
+from .inputs import Inputs
+from .losses import Discriminant, HardMargin, Indicator, Loss, Ordinal
+from .losses.binary import BinaryLikelihood
 from .losses.vetting import vet_loss
 from .observations import Observations
 from .penalties import Penalty
@@ -39,6 +41,10 @@ class Problem:
 
     `standardize=True` puts the penalty and any `Budget` on b_j * sd_j. X is not copied, so do not
     change it while the problem is in use. The penalty and the constraints may be changed.
+
+    `weight_type` sets N, which only Firth's penalty and the discriminant's covariance use: the
+    total weight if it is "frequency", and the number of rows if "sampling". "auto" is the first for
+    whole weights. `classes` keeps y's own order, and so does whatever goes by class.
     """
 
     def __init__(
@@ -56,12 +62,17 @@ class Problem:
         trials: Any = None,
         formula: str | None = None,
         missing: str = "raise",
+        weight_type: str = "auto",
     ) -> None:
         if not isinstance(loss, Loss):
             raise TypeError(f"loss must be such as convclf.losses.Logistic(), but it is {loss!r}.")
         check_loss(X, loss)
+        if not isinstance(X, Inputs):  # which an estimator has read in its own way
+            X = gather(X, y, sample_weight, offset, trials=trials, formula=formula, missing=missing)
+            X = X.with_proportions() if isinstance(loss, BinaryLikelihood | Indicator) else X
+            X = X.weighted_as(weight_type)
         self.data = data = Observations.read(
-            gather(X, y, sample_weight, offset, trials=trials, formula=formula, missing=missing),
+            X,
             None,
             loss,
             intercept=intercept,

@@ -128,3 +128,25 @@ def test_marginal_effects_of_a_search_have_errors_only_without_a_choice():
     assert found.drop(columns="effect").isna().all(axis=None)
     pd.testing.assert_frame_equal(only.marginal_effects(X, at={"income": 0}), expected)
     assert not hasattr(cc.CrossValidated(cc.KNN()), "marginal_effects")
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        cc.Logit(cc.Lasso(0.03)),
+        cc.Logit(cc.ElasticNet(0.06)),
+        cc.Logit(cc.GroupLasso(0.03)),
+        cc.LeastSquares(cc.Bridge(0.003, 0.5)),
+        cc.CrossValidated(cc.Logit(cc.Lasso()), [0.03], 2),
+    ],
+    ids=repr,
+)
+def test_select_from_model_keeps_every_column_that_a_penalty_leaves_in(model):
+    X = np.random.default_rng(0).normal(size=(1000, 4))
+    y = X @ [3, 0.7, 0.7, 0] + np.random.default_rng(1).logistic(size=1000) > 0
+    assert list(SelectFromModel(model).fit(X, y).get_support()) == [True, True, True, False]
+
+
+def test_other_penalties_are_no_lasso():
+    assert "l1" not in [cc.Ridge(), cc.ElasticNet(1, 0), cc.Bridge(1, 1.5)]
+    assert cc.Lasso(1) == cc.Lasso(1) != cc.Lasso(2) and cc.Lasso(1) != cc.GroupLasso(1)

@@ -330,3 +330,14 @@ def test_a_device(name, weighting):
     assert_same_elsewhere(
         ESTIMATORS[name], weighting, lambda v: xp.asarray(v, device=xp.Device("device1"))
     )
+
+
+def test_a_problem_reads_weights_and_proportions_as_an_estimator_does():
+    X, y = sample_for(cc.Probit(), n_rows=40)
+    stated, answers = (X, 0.1 + 0.8 * y, cc.losses.Logistic(), cc.Firth()), []
+    for kind in "auto", "frequency":
+        problem = cc.Problem(*stated, sample_weight=9 * uneven(40), weight_type=kind)
+        model = cc.Logit(cc.Firth(), weight_type=kind).fit(*stated[:2], 9 * uneven(40))
+        answers.append(problem.solve().coef)
+        assert_allclose(answers[-1], model.coef_[0], rtol=1e-6)
+    assert not np.allclose(*answers, rtol=0.01)
