@@ -59,5 +59,6 @@ def solve_conic(
 
     quadratic, matrix = sparse.csc_array(quadratic), sparse.csc_array(matrix)
     data = {"P": quadratic, "c": linear, "A": matrix, "b": limits, "dims": dims}
-    found = CLARABEL().solve_via_data(data, False, False, dict(TIGHT_OPTIONS["CLARABEL"]))
+    options = TIGHT_OPTIONS["CLARABEL"] | {"max_step_fraction": 0.9}  # or exponential cones stall
+    found = CLARABEL().solve_via_data(data, False, False, options)
     return np.array(found.x), np.array(found.z)

@@ -31,7 +31,8 @@ class ConeMultipliers:
         # One proximal step from `params` has a dual point whose gradient is near the subgradient.
         linear = form.prices + quadratic @ point - np.pad(subgradient, (0, form.n_own))
         self.typical = unit = max(abs(linear).max(), 1e-6 * typical / radius)
-        proximal = sparse.diags_array(np.pad(np.ones(len(params)), (0, form.n_own)))
+        stiffness = np.full(len(params), 1e-2 * max(abs(subgradient).max() / unit, 1e-4))
+        proximal = sparse.diags_array(np.pad(stiffness, (0, form.n_own)))
         limits = (form.limits - matrix @ point) / radius
         model = proximal + radius / unit * quadratic, linear / unit
         moves, duals = solve_conic(*model, matrix, limits, form.dims)
@@ -41,28 +42,31 @@ class ConeMultipliers:
         self.excess = cost - (point @ (form.prices + slopes) / 2 + form.constant)
         gap = abs(self.excess + self.values @ self.slacks)
         self.minorant = Minorant(gap, slopes + matrix.T @ self.values)
-        self.term_size = abs(matrix).T @ abs(self.values) + abs(slopes)
+        # The own variables' equations pass the largest sum's rounding on to all the others.
+        sizes = abs(matrix).T @ abs(self.values) + abs(slopes)
+        self.term_size = sizes.max() * (sizes > 0)
 
     @cached_property
     def _metric(self) -> tuple[Array, Matrix, Array]:
         """(a, V, s): y moves by diag(a) + V diag(s) V' times the change in the rows.
 
-        It may grow or shrink along itself, and turn along the cone's surface, whose normals are
-        the directions in which the slack is not zero. Each is weighted as on a central path.
+        It may grow or shrink along itself, turn along the cone's surface, and move towards that as
+        far as it has room. Each is weighted by room over slack, as on a central path.
         """
         form, values, slacks = self.form, self.values, self.slacks
         weights = abs(values) / (abs(slacks) + ON_LIMIT)
         weights[: form.dims.zero] += 1e-3 * self.typical / ON_LIMIT
+        weights += 1e-11 * weights.max(initial=0.0)  # less would be lost in a factorisation
         n_plain = form.dims.zero + form.dims.nonneg
         directions, strengths = [np.zeros((n_plain, 0))], [np.zeros(0)]
         for kind, rows, shape in _curved_cones(form):
             dual, slack = values[rows], slacks[rows]
             length = np.linalg.norm(dual) + 1e-300
             weights[rows] = weight = length / (np.linalg.norm(slack) + ON_LIMIT)
-            normals = _normals(kind, slack, shape)
+            normals, room = _normals(kind, dual / length, shape)
             directions.append(np.column_stack([dual / length, normals]))
             radial = length / (abs(dual @ slack) / length + ON_LIMIT)
-            strengths.append(np.append(radial, np.full(normals.shape[1], -weight)))
+            strengths.append(np.append(radial, weight * (np.clip(room, 0.0, 1.0) - 1)))
         return weights, sparse.csr_array(sparse.block_diag(directions)), np.concatenate(strengths)
 
     def _response(self, step: Array) -> Array:
@@ -127,15 +131,23 @@ def into_dual_cones(form: ConicForm, values: Array) -> Array:
     return values
 
 
-def _normals(kind: str, slack: Array, side: Any) -> Array:
-    """Orthogonal columns, of length 1 where the slack is far from zero and 0 where it is zero."""
-    if kind != "semidefinite":
-        return (slack / np.hypot(np.linalg.norm(slack), ON_LIMIT))[:, None]
-    levels, vectors = np.linalg.eigh(_unpacked(slack, side))
-    vectors = vectors * np.sqrt(abs(levels) / np.hypot(levels, ON_LIMIT))
-    pairs = (np.outer(vectors[:, i], vectors[:, j]) for i in range(side) for j in range(i + 1))
-    sums = np.array([_packed(each + each.T) for each in pairs]).T
-    return sums / np.where(np.equal(*np.tril_indices(side)), 2.0, 2.0**0.5)
+def _normals(kind: str, dual: Array, shape: Any) -> tuple[Array, Array]:
+    """Orthonormal directions across the dual cone's surface, and the distance to it along each."""
+    if kind == "semidefinite":
+        levels, vectors = np.linalg.eigh(_unpacked(dual, shape))
+        first, second = np.tril_indices(shape)
+        pairs = (np.outer(vectors[:, i], vectors[:, j]) for i, j in zip(first, second, strict=True))
+        sums = np.array([_packed(each + each.T) for each in pairs]).T
+        return sums / np.linalg.norm(sums, axis=0), (levels[first] + levels[second]) / 2
+    if kind == "power":
+        sides, rest = dual[: len(shape)] + 1e-100, dual[len(shape) :]
+        reach, length = np.prod((sides / shape) ** shape), np.linalg.norm(rest) + 1e-100
+        normal, room = np.append(reach * np.divide(shape, sides), -rest / length), reach - length
+    else:
+        ratio = (1e-100 - dual[0]) / (dual[2] + 1e-100)
+        normal, room = np.array([np.log(ratio), 1, ratio]), dual[1] - dual[0] * (1 - np.log(ratio))
+    size = np.linalg.norm(normal) + 1e-300
+    return (normal / size)[:, None], np.array([room / size])
 
 
 def _packed(matrix: Array) -> Array:

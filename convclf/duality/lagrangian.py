@@ -50,8 +50,8 @@ class Lagrangian:
         if len(self.parts) == 1:
             return
         self.term_size = self._summed([part.term_size for part in self.parts])
-        if self.places is not None:  # an own variable is as well known as the parameters
-            self.term_size = self.term_size + np.max(self.parts[0].term_size)
+        if self.places is not None:  # an own variable is no better known than the parameters
+            self.term_size[self.risk.size :] += np.max(self.parts[0].term_size)
         gaps, gradients = zip(*(part.minorant for part in self.parts), strict=True)
         self.minorant = Minorant(sum(gaps), self._summed(gradients))
 

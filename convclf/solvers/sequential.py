@@ -43,8 +43,11 @@ class Sequential(Solver):
             nonlocal latest, is_exact
             hessian = np.asarray(curvature)
             exact = polyhedron and polyhedron.nearest(posed.terms, point, hessian)
-            latest, is_exact = exact or _solve_model(posed, point, hessian), exact is not None
-            return latest.params
+            found = exact or _solve_model(posed, point, hessian)
+            # If a model fails, the one before it still has the best multipliers.
+            if np.isfinite(found.params).all() or not latest.multipliers:
+                latest, is_exact = found, exact is not None
+            return found.params
 
         # The line search needs a feasible point to start from, and any model's minimiser is one.
         rough = problem if start is not None or risk.sample is None else sample_problem(problem)[0]
