@@ -7,7 +7,8 @@ Clarabel proposes y from the solver's subgradient, and y is then put inside the 
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -38,7 +39,7 @@ class ConeMultipliers:
         moves, duals = solve_conic(*model, matrix, limits, form.dims)
         point[len(params) :] = radius * moves[len(params) :]
         self.values, self.slacks = into_dual_cones(form, unit * duals), form.limits - matrix @ point
-        slopes = form.prices + quadratic @ point
+        self.start, self.n_taken, slopes = self.values, 0, form.prices + quadratic @ point
         self.excess = cost - (point @ (form.prices + slopes) / 2 + form.constant)
         gap = abs(self.excess + self.values @ self.slacks)
         self.minorant = Minorant(gap, slopes + matrix.T @ self.values)
@@ -53,10 +54,9 @@ class ConeMultipliers:
         It may grow or shrink along itself, turn along the cone's surface, and move towards that as
         far as it has room. Each is weighted by room over slack, as on a central path.
         """
-        form, values, slacks = self.form, self.values, self.slacks
+        form, values, slacks = self.form, self.start, self.slacks
         weights = abs(values) / (abs(slacks) + ON_LIMIT)
         weights[: form.dims.zero] += 1e-3 * self.typical / ON_LIMIT
-        weights += 1e-11 * weights.max(initial=0.0)  # less would be lost in a factorisation
         n_plain = form.dims.zero + form.dims.nonneg
         directions, strengths = [np.zeros((n_plain, 0))], [np.zeros(0)]
         for kind, rows, shape in _curved_cones(form):
@@ -74,10 +74,20 @@ class ConeMultipliers:
         moves = self.form.matrix @ step
         return weights * moves + directions @ (strengths * (moves @ directions))
 
-    def tilt(self, steps: Sequence[Array]) -> Minorant:
-        values = self.values
-        for step in steps:
+    def _moved(self, steps: Sequence[Array]) -> Array:
+        values = self.start
+        for step in steps[self.n_taken :]:
             values = into_dual_cones(self.form, values + self._response(step))
+        return values
+
+    def after(self, steps: Sequence[Array]) -> Self:
+        later = copy(self)
+        later.start, later.n_taken = self._moved(steps), len(steps)
+        vars(later).pop("_metric", None)
+        return later
+
+    def tilt(self, steps: Sequence[Array]) -> Minorant:
+        values = self._moved(steps)
         bend: Any = sum(self.form.quadratic @ step for step in steps)
         gap = abs(self.excess + values @ self.slacks + sum(steps) @ bend / 2)
         return Minorant(gap, self.form.matrix.T @ (values - self.values) + bend)

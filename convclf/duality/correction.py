@@ -110,35 +110,36 @@ class _Search:
 
     def __init__(self, lagrangian: Lagrangian, enough: float, useless: float) -> None:
         self.lagrangian, self.enough, self.useless = lagrangian, enough, useless
-        self.residual = lagrangian.residual
+        self.first, self.residual = lagrangian, lagrangian.residual
         terms, params = lagrangian.terms, lagrangian.params
         self.curvature = terms.curvature(params, lagrangian.minorant.gradient)
         self.steps: list[Array] = []
         self.best, self.is_over = np.inf, False
 
     def follow(self, mask: Array, solver: Solver, is_thorough: bool) -> None:
-        lagrangian, terms, params = self.lagrangian, self.lagrangian.terms, self.lagrangian.params
-        solve, size = solver(lagrangian, mask, self.curvature), np.inf
+        terms, params = self.lagrangian.terms, self.lagrangian.params
+        solve, size, is_fresh = solver(self.lagrangian, mask, self.curvature), np.inf, False
         for number in range(MOST_ROUNDS):
-            gradient = self._correct(mask, solve)
-            if gradient is None:
+            if (gradient := self._correct(mask, solve)) is None:
                 return
             if number == 0:
                 inner = _inside(terms, params, self.enough)
                 sides = _off_kinks(terms, params, self.residual, mask)
+                floor = 0.0 if is_thorough else ROUNDING * np.max(self.lagrangian.term_size)
             # A parameter that the correction pulls off its zero or its bound joins in.
             residual = terms.residual(params, gradient)
             if is_thorough and any_of(joining := (residual != 0) & ~(mask | terms.curved)):
                 mask, sides = mask | joining, _off_kinks(terms, sides, residual, joining)
-                solve, size = solver(lagrangian, mask, self.curvature), np.inf
+                solve, size = solver(self.lagrangian, mask, self.curvature), np.inf
             self.residual = radial_residual(inner, sides, gradient)
             size, earlier = largest_size(self.residual[mask]), size
-            if (
-                not (0 if is_thorough else ROUNDING * np.max(lagrangian.term_size))
-                < size
-                < earlier / 2
-            ):
+            if floor < size < earlier / 2:
+                is_fresh = False
+            elif is_fresh or not is_thorough or self.lagrangian.places is None:
                 return
+            else:  # some multipliers have met the edges of their cones, and can move no further
+                self.lagrangian, is_fresh = self.lagrangian.after(self.steps), True
+                solve = solver(self.lagrangian, mask, self.curvature)
 
     def _correct(self, mask: Array, solve: Solve) -> Array | None:
         """The gradient after one more step, with the powers' response, unless it is over."""
@@ -150,7 +151,8 @@ class _Search:
         gap = lagrangian.gap(minorant, bend)
         self.best = min(self.best, gap)
         if not minorant.gap < self.useless:
-            self.steps, self.residual, self.is_over = [], lagrangian.residual, True
+            self.lagrangian, self.steps, self.is_over = self.first, [], True
+            self.residual = self.first.residual
             return None
         if gap <= self.enough or gap <= 2 * (minorant.gap + lagrangian.unspent) + step.dot(bend):
             self.is_over = True

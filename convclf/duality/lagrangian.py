@@ -1,7 +1,7 @@
 """The duality gap at a dual point: the sum of every part's gap and the penalty's."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from ..arrays import Array
 from ..caching import cached_property
 from ..risks import HessianProduct, Minorant, Risk
 from ..terms import Terms
+from .cones import ConeMultipliers
 from .multipliers import Multipliers
 from .penalty import overshoot, penalty_gap
 
@@ -83,6 +84,12 @@ class Lagrangian:
         by_part = zip(self.parts, zip(*map(self._each, steps), strict=True), strict=True)
         gaps, changes = zip(*(part.tilt(own) for part, own in by_part), strict=True)
         return Minorant(sum(gaps), self.minorant.gradient + self._summed(changes))
+
+    def after(self, steps: Sequence[Array]) -> "Lagrangian":
+        """With cvxpy code's weights taken afresh where these steps lead."""
+        by_part = zip(self.parts, zip(*map(self._each, steps), strict=True), strict=True)
+        parts = [p.after(own) if isinstance(p, ConeMultipliers) else p for p, own in by_part]
+        return replace(self, parts=parts)
 
     def hessian(self, mask: Array) -> Array:
         if self.places is None:

@@ -89,7 +89,10 @@ def _solve_model(problem: ScaledProblem, point: Point, hessian: Array) -> Iterat
     model = point.gradient @ step + cp.quad_form(step, (hessian + hessian.T) / 4, assume_PSD=True)
     penalty, constraints, multipliers = pose_rest(problem, params)
     constraints.append(params == point.params + step)
-    status = run_back_end(cp.Problem(cp.Minimize((model + penalty) / unit), constraints))
+    program = cp.Problem(cp.Minimize((model + penalty) / unit), constraints)
+    status = run_back_end(program)
+    if params.value is None:  # Clarabel can lose its way near a cone's surface
+        status = run_back_end(program, max_step_fraction=0.8)
     if params.value is None:
         return Iterate(np.full(len(point.params), np.nan), report=status)
     return Iterate(problem.terms.clip(params.value), None, multipliers(unit), status)

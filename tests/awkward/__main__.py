@@ -4,8 +4,12 @@ import argparse
 import signal
 import sys
 import time
+import warnings
 from collections import Counter
 
+import convclf as cc
+
+from . import planted
 from .cases import draw
 from .judge import judge
 
@@ -19,13 +23,15 @@ def main():
     parser.add_argument("first", type=int)
     parser.add_argument("stop", type=int)
     parser.add_argument("--patience", type=float, default=40, help="seconds allowed to one seed")
+    parser.add_argument("--planted", action="store_true", help="known optima, to 6,000 columns")
     options, tally, seconds = parser.parse_args(), Counter(), {}
+    warnings.simplefilter("ignore", cc.AliasedColumnsWarning)
     signal.signal(signal.SIGPROF, interrupt)
     for seed in range(options.first, options.stop):
-        case, started = draw(seed), time.process_time()
+        case, started = (planted.plant if options.planted else draw)(seed), time.process_time()
         signal.setitimer(signal.ITIMER_PROF, options.patience)
         try:
-            outcome = judge(case)
+            outcome = planted.judge(case, seed) if options.planted else judge(case)
         except Exception as error:
             outcome = f"FAULT: {type(error).__name__}"
             detail = " ".join([*getattr(error, "__notes__", []), str(error).split("\n")[0][:130]])

@@ -89,6 +89,7 @@ class Case:
     grouped: float = 0.0
     fused: float = 0.0
     limits: Limits = field(default_factory=Limits)
+    has_path: bool = False  # that ends at the penalty's lambda
 
     @property
     def units(self):
@@ -182,6 +183,8 @@ def draw(seed):
         _penalise(case, rng)
     if loss != "hard margin" and not case.is_firth and rng.random() < 0.3:
         case.limits = _draw_limits(rng)
+    is_convex = min(case.powers, default=1) >= 1 and not case.is_firth
+    case.has_path = case.penalty is not None and is_convex and happens("path", 0.35)
     return case
 
 

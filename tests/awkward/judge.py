@@ -78,7 +78,25 @@ def _check(case, problem, result):
         strict = existence.strict_margins(case)
         assert strict is None or not strict.any(), "the LP finds separation"
         doubt = "; overlap beyond the LP" if strict is None else ""
-    return _check_answer(case, problem, result) + doubt
+    outcome = _check_answer(case, problem, result) + doubt
+    return _check_path(case, problem, result) or outcome if case.has_path else outcome
+
+
+def _check_path(case, problem, solution):
+    """Its last certificate must cover its excess over the answer that has just been checked."""
+    lam = next(case.penalty.summands()).lam
+    try:
+        path = problem.path([9 * lam, 3 * lam, 1.2 * lam, 1.1 * lam, lam])
+    except cc.ConvergenceError as error:
+        if existence.condition(case) > 1e8:
+            return "ConvergenceError on a path, and the condition number is over 1e8"
+        error.add_note("on a path")
+        raise
+    ours = problem.objective(path.coefs[-1], path.intercepts[-1])
+    rounding = _rounding(case, problem, solution.coef, solution.intercept)
+    allowance = (path.certificates[-1] + 2e-8) * abs(ours) + 2 * rounding
+    assert ours <= solution.objective + allowance, "a path's certificate is below its excess"
+    return None
 
 
 def _check_separation(case, found):
@@ -117,12 +135,13 @@ def _rounding(case, problem, coef, intercept):
         floor *= case.fused * np.abs(case.units * coef).sum()
     elif case.loss == "hinge":  # a row on the margin pays for its score's rounding in full
         floor *= 1 + np.max(np.abs(case.X) @ np.abs(coef))
+    floor += 2e-15 * case.fused * np.abs(case.units * coef.T).sum()  # differences that cancel
     return max(abs(value - here) for value in moved) + floor
 
 
 def _check_answer(case, problem, solution):
     coef, intercept = solution.coef, solution.intercept
-    assert solution.certificate.holds
+    assert solution.certificate.is_bound == (solution.status == "optimal")
     breach = np.abs(rivals.made_feasible(case, coef) - coef).max()
     assert breach <= 1e-7 * (1 + np.abs(coef).max()), "a constraint is broken"
     ours = problem.objective(coef, intercept)

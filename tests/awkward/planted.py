@@ -147,6 +147,14 @@ def check_points(planted, seed, tol=1e-8):
     assert problem.certify(coef, planted.intercept, tol=tol).holds, "the optimum is not certified"
 
 
+def judge(planted, seed):
+    check_points(planted, seed)
+    check_solve(planted)
+    if planted.problem.penalty is not None:
+        check_path(planted)
+    return "every certificate covers the excess over the planted optimum"
+
+
 def check_solve(planted):
     solution = planted.problem.solve()
     assert planted.excess(solution.coef, solution.intercept) <= solution.certificate
