@@ -1,4 +1,4 @@
-"""The certificate is a bound: never below the true excess, and not far above it near the optimum."""
+"""The certificate is a bound: never below the true excess, and close to it near the optimum."""
 
 from dataclasses import dataclass
 

@@ -36,6 +36,8 @@ class Progress:
 
 class Solver:
     name: str
+    # Whether it stops on an estimate of its own, and can go on from there if that was too hopeful.
+    can_resume = False
 
     def refusal(self, problem: ScaledProblem) -> str | None:
         """Why this solver cannot take the problem, or None if it can. The problem is convex."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..aliasing import warn_of_dependencies
 from ..arrays import Array
-from ..certificate import assess
+from ..certificate import Assessment, Iterate, assess
 from ..errors import ConvergenceError
 from ..parameters import check_number
 from ..problem import Problem
@@ -38,6 +38,7 @@ OWN_SOLVERS = ClosedForm(), Newton(), ProxNewton(), *MARGIN_SOLVERS, Sequential(
 PREFERRED = *OWN_SOLVERS[:-1], BackEnd("CLARABEL"), Barrier(), BackEnd("HIGHS"), BackEnd("SCS")
 # Past this size a general-purpose solver is too slow to try unasked after another has failed.
 LARGEST_RETRY = 500_000
+RESUMED_SHARE = 1e-6  # of the tolerance, for a solver that has stopped too soon
 
 
 def every_solver() -> list[Solver]:
@@ -85,6 +86,19 @@ def _candidates(problem: ScaledProblem, choice: str | Solver) -> Iterator[Solver
         raise ValueError("\n".join([*refusals, advice]))
 
 
+def _attempt(
+    solver: Solver, problem: ScaledProblem, start: Array | None, progress: Progress
+) -> tuple[Iterate, Assessment]:
+    iterate, tolerance = solver.run(problem, start, progress), progress.tolerance
+    verdict = assess(problem, iterate, tolerance)
+    is_lost = not np.isfinite(verdict.objective) or problem.has_run_away(verdict.objective)
+    if verdict.certificate.holds or progress.exhausted or is_lost or not solver.can_resume:
+        return iterate, verdict
+    progress.tolerance = RESUMED_SHARE * tolerance
+    iterate = solver.run(problem, iterate.params, progress)
+    return iterate, assess(problem, iterate, tolerance)
+
+
 def solve(
     problem: Problem,
     choice: str | Solver,
@@ -101,8 +115,7 @@ def solve(
         scaled, existence, failures = problem.scaled, Existence(problem), []
         for solver in _candidates(scaled, choice):
             progress = Progress(tolerance, max_iter, existence.check_separation, started)
-            iterate = solver.run(scaled, start, progress)
-            verdict = assess(scaled, iterate, tolerance)
+            iterate, verdict = _attempt(solver, scaled, start, progress)
             if verdict.certificate.holds:
                 existence.confirm(iterate.params, verdict.objective, verdict.residual)
                 if (

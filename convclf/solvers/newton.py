@@ -31,6 +31,7 @@ SHORT_PASS = 500_000
 
 class Newton(Solver):
     name = "newton"
+    can_resume = True
 
     def refusal(self, problem: ScaledProblem) -> str | None:
         return (

@@ -25,6 +25,7 @@ PASSES_A_FIT = 18  # of a fit by working sets
 
 class ProxNewton(Solver):
     name = "prox-newton"
+    can_resume = True
 
     def refusal(self, problem: ScaledProblem) -> str | None:
         terms = problem.terms

@@ -94,7 +94,9 @@ def _check_path(case, problem, solution):
         raise
     ours = problem.objective(path.coefs[-1], path.intercepts[-1])
     rounding = _rounding(case, problem, solution.coef, solution.intercept)
-    allowance = (path.certificates[-1] + 2e-8) * abs(ours) + 2 * rounding
+    # A penalty on differences is known only to a share of the terms that cancel in it.
+    size = max(abs(ours), 1e-5 * case.fused * np.abs(case.units * solution.coef.T).sum())
+    allowance = (path.certificates[-1] + 2e-8) * size + 2 * rounding
     assert ours <= solution.objective + allowance, "a path's certificate is below its excess"
     return None
 

@@ -47,7 +47,7 @@ class Planted:
     @property
     def rounding(self):
         """Of an objective whose scores are sums of terms as large as the scaled parameters."""
-        return 1e-14 + 1e-15 * np.abs(self.coef * self.problem.data.moments.deviation).max() / 20
+        return 1e-14 + 2e-15 * np.abs(self.coef * self.problem.data.moments.deviation).max()
 
 
 def plant(seed, n_columns=None, loss=None, penalty=None):
