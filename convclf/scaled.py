@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array, any_of, positions_of
+from .arrays import Array, Matrix, any_of, positions_of
 from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
-from .design import Design, Scaling
+from .design import Design, Moments, Scaling
 from .design.dependencies import find_dependencies
+from .design.moments import spaced_rows
 from .design.null_space import NullSpace
 from .design.remote import in_brief
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
@@ -22,6 +23,7 @@ from .terms import Terms
 
 # A discriminant objective below this puts class means 400,000 pooled deviations apart.
 UNBOUNDED = -1e11
+FAR = 1e3  # times the usual distance from a column's median, for its deviation to be an outlier's
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,6 +164,22 @@ def _held_columns(statement: Statement) -> tuple[Any, Any]:
     return shrunk.reshape(-1, width).any(axis=1), restricted.reshape(-1, width).any(axis=1)
 
 
+def _past_outliers(values: Matrix, moments: Moments, columns: Array) -> Array:
+    """The means, but the median for any of `columns` whose deviation is a far outlier's.
+
+    Centred on its mean, such a column is all but constant in the other rows, and so collinear with
+    the intercept. A penalty in the user's units is then too weak to hold the two apart.
+    """
+    center = moments.mean.copy()
+    if len(columns):
+        seen = spaced_rows(values, columns, 32)
+        middles = np.median(seen, axis=0)
+        is_far = FAR * np.median(abs(seen - middles), axis=0) < moments.deviation[columns]
+        is_far &= abs(middles - center[columns]) <= moments.deviation[columns]  # as a median is
+        center[columns[is_far]] = middles[is_far]
+    return center
+
+
 def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array, NullSpace | None]:
     """X scaled, the scaling, the columns left out because nothing else would settle them, and the
     dependencies that they are in."""
@@ -202,6 +220,8 @@ def _choose_design(statement: Statement) -> tuple[Design, Scaling, Array, NullSp
     kept = positions_of(~dropped)
     if not (len(kept) or ones or statement.n_cuts):
         raise ValueError("Every column of X is constant, so there is nothing to fit.")
+    if centred and not statement.loss.quadratic and any_of(held) and deviation.max() > FAR:
+        center = _past_outliers(data.values, data.moments, positions_of(held & (deviation > FAR)))
     mixed = None if mixing is None else ones + np.searchsorted(kept, free)
     scaling = Scaling(ones, kept, center[kept], spread[kept], mixed, mixing)
     aliased = positions_of(dropped & ~(shrunk & held))

@@ -224,6 +224,32 @@ def test_a_path_beside_a_missing_value_code(loss, penalty, code):
     assert path.objectives == pytest.approx([p.solve().objective * 399 / 400 for p in rest], 1e-6)
 
 
+@pytest.mark.parametrize("penalty", [cc.Ridge, cc.ElasticNet])
+@pytest.mark.parametrize("loss", [L.Probit(), L.Ordinal()], ids=repr)
+def test_a_missing_value_code_among_many_columns(loss, penalty):
+    X, y = sample(100, 2 if isinstance(loss, L.Probit) else 3)
+    X = np.hstack([X, np.random.default_rng(1).normal(size=(100, 1600))])
+    X[0, 1], y[0] = -9999999999, y.max()
+    expected = cc.Problem(X[1:], y[1:], loss, penalty(0.03 / 0.99)).solve().objective * 0.99
+    assert cc.Problem(X, y, loss, penalty(0.03)).solve().objective == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("name", ["Logistic", "Multinomial", "Ordinal", "Squared", "Discriminant"])
+def test_products_alone_find_the_dual_point(name, monkeypatch):
+    """As they must where the coefficients are too many for a Hessian."""
+    monkeypatch.setattr(correction, "CHEAP_FACTOR", 0)
+    monkeypatch.setattr(correction, "LARGEST_FACTOR", 0)
+    data = sample(n_classes=2 if name == "Logistic" else 3)
+    problem = cc.Problem(*data, getattr(L, name)(), cc.Lasso(0.01))
+    best, solution = by_clarabel(problem), problem.solve()
+    fresh, worse = (
+        problem.with_penalty(problem.penalty),
+        (1.001 * solution.coef, solution.intercept),
+    )
+    excess = abs(1 - best / fresh.objective(*worse))
+    assert excess - 1e-9 <= fresh.certify(*worse) < 5 * excess
+
+
 def test_cross_validation_with_start_and_end_times_beside_a_factor():
     rng, n_rows = np.random.default_rng(0), 3000
     start, seconds = 1.7e9 + rng.uniform(0, 3e7, n_rows), rng.exponential(60, n_rows)

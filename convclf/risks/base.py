@@ -236,6 +236,7 @@ class Risk:
         if is_current and (known := self.known_hessian(params)) is not None:
             return submatrix(known, mask)
         needed = mask.copy() if self.design.is_local else mask | (params != 0)
+        needed[-1] |= not needed[self.n_cuts :].any()  # a design needs a column
         if self.design.scaling is not None and self.design.scaling.mixed is not None:
             needed[self.positions(self.design.scaling.mixed)] = True
         columns = self.columns_of(needed)

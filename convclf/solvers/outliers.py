@@ -8,7 +8,7 @@ import numpy as np
 
 from ..arrays import Array
 from ..design import Block, Design
-from ..design.remote import is_distributed
+from ..design.moments import spaced_rows
 from ..problem import Problem
 
 SAMPLED = 500
@@ -31,9 +31,7 @@ def check_outliers(problem: Problem, params: Array | None = None) -> None:
     columns = columns[data.moments.deviation[columns] >= 1e-4 * limit]
     if not len(columns):
         return
-    values = data.values.sampled() if is_distributed(data.values) else data.values
-    rows = np.arange(0, values.shape[0], 1 + values.shape[0] // SAMPLED)
-    seen = Design(values[rows]).columns(columns).toarray()
+    seen = spaced_rows(data.values, columns, SAMPLED)
     middles = np.median(seen, axis=0)
     slopes = np.zeros(data.columns.count)
     if params is not None:
