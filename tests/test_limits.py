@@ -26,7 +26,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import convclf as cc
 
@@ -134,7 +134,8 @@ def test_a_refit_that_fails_changes_nothing(model):
         tracer = sys.gettrace()
         sys.settrace(watch)
         try:
-            target.fit(other_X, other_y)
+            with threadpool_limits(1):  # or the calls in this thread would vary from fit to fit
+                target.fit(other_X, other_y)
         finally:
             sys.settrace(tracer)
         return len(calls)

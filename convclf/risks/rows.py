@@ -128,15 +128,14 @@ class ScalarRisk(RowRisk):
     def differentiate(self, block: Block, params: Array, target: Array, offset: Any) -> Any:
         return self._rows_at(block, params, target, offset)[1]
 
-    def _rows_at(
-        self, block: Block, params: Array, target: Array, offset: Any
-    ) -> tuple[Array, Any]:
+    def _rows_at(self, block: Block, params: Array, target: Array, offset: Any) -> tuple[Any, Any]:
+        is_whole = target is self.target and offset is self.offset
         last, key = self._last_rows, params.tobytes()
-        if last is not None and last[0] is block and last[1] == key and offset is self.offset:
+        if is_whole and last is not None and last[0] is block and last[1] == key:
             return last[2:]
         scores = block.dot(params) if offset is None else block.dot(params) + offset
         local = self.loss.derivatives(target, scores)
-        if target is self.target and offset is self.offset:  # the block is all of the rows
+        if is_whole:
             self._last_rows = block, key, scores, local
         return scores, local
 
