@@ -16,7 +16,7 @@ from .duality.correction import least_gap
 from .duality.lagrangian import Lagrangian
 from .duality.multipliers import Multipliers, Slopes, of_linear_rows, of_margins
 from .duality.proposed import Candidates, proposed_gaps
-from .risks import ScalarRisk, VectorRisk
+from .risks import Risk, ScalarRisk, VectorRisk
 from .scaled import ScaledProblem
 from .terms import Terms
 
@@ -149,11 +149,13 @@ def _assess(problem: ScaledProblem, iterate: Iterate, tolerance: float) -> Asses
     if lagrangian.at_zero is not None:
         gap = lagrangian.at_zero + terms.value(params)
     if iterate.slopes is not None and not problem.conditions:
-        answer = params[None], iterate.slopes[:, None].copy()
-        candidates = Candidates(np.ones(1), risk.design, np.arange(risk.size), *answer)
-        gap = min(gap, proposed_gaps(risk, terms, candidates)[1][0])
+        gap = min(gap, _gap_at(risk, terms, params, iterate.slopes))
     if gap > enough:
         gap = min(gap, least_gap(lagrangian, enough, min(gap, 1e3 * magnitude)))
+    # A loss whose least value is not known may yet be at it in every row.
+    is_plain = type(risk) is ScalarRisk and risk.design.is_local and terms.group is None
+    if gap > enough and lagrangian.at_zero is None and is_plain and not problem.conditions:
+        gap = min(gap, _gap_at(risk, terms, params, np.zeros((1, len(risk.target)))))
     certificate = Certificate.of(max(gap / magnitude, violation), tolerance, is_bound)
 
     residual, pressure = lagrangian.residual[: risk.size], None
@@ -175,6 +177,12 @@ def assess_candidates(
             objectives.tolist(), gaps.tolist(), gradients, strict=True
         )
     ]
+
+
+def _gap_at(risk: Risk, terms: Terms, params: Array, slopes: Array) -> float:
+    answer = params[None], slopes[:, None].copy()
+    candidates = Candidates(np.ones(1), risk.design, np.arange(risk.size), *answer)
+    return float(proposed_gaps(risk, terms, candidates)[1][0])
 
 
 def _lagrangian(

@@ -64,7 +64,11 @@ def conic_form(code: Code, size: int) -> ConicForm:
         cost, constraints = ceiling, [*constraints, cost <= ceiling]
     program = cp.Problem(cp.Minimize(cost + 0 * cp.sum(point)), constraints)
     data, _, inverses = program.get_problem_data("CLARABEL", canon_backend="SCIPY")
-    whole, dims = sparse.csr_array(data["A"]), data["dims"]
+    limits, dims = data["b"], data["dims"]
+    inequalities = dims.zero + np.arange(dims.nonneg)
+    idle = inequalities[limits[inequalities] == np.inf]
+    rows, dims.nonneg = np.delete(np.arange(len(limits)), idle), dims.nonneg - len(idle)
+    whole = sparse.csr_array(data["A"])[rows]
     whole.eliminate_zeros()
     columns = data["param_prob"].var_id_to_col[point.id] + np.arange(size)
     order = np.append(columns, np.delete(np.arange(whole.shape[1]), columns))
@@ -81,7 +85,7 @@ def conic_form(code: Code, size: int) -> ConicForm:
     in_units = sparse.eye_array(len(order), format="csc")[:, order] @ sparse.diags_array(units)
     return ConicForm(
         matrix=sparse.csr_array(sparse.diags_array(1 / lengths[cones]) @ whole @ in_units),
-        limits=data["b"] / lengths[cones],
+        limits=limits[rows] / lengths[cones],
         quadratic=in_units.T @ data.get("P", sparse.csc_array((len(order),) * 2)) @ in_units,
         prices=data["c"] @ in_units,
         constant=float(inverses[-1]["offset"]),

@@ -1,6 +1,8 @@
 """scikit-learn's parameter protocol for losses, penalties and constraints, without importing it."""
 
 import math
+from collections.abc import Sized
+from copy import copy
 from dataclasses import fields, is_dataclass
 from numbers import Real
 from typing import Any, Self
@@ -27,6 +29,17 @@ class Parameters:
             else:
                 setattr(self, name, value)
         return self
+
+    def __sklearn_clone__(self) -> Self:
+        """scikit-learn's own way would lose attributes that are not fields, and would part a cvxpy
+        variable from the other functions that share it."""
+        twin = copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Parameters):
+                vars(twin)[name] = value.__sklearn_clone__()
+            elif isinstance(value, Sized) and not type(value).__module__.startswith("cvxpy"):
+                vars(twin)[name] = copy(value)
+        return twin
 
     def __repr__(self) -> str:
         given = (f"{k}={v!r}" for k, v in self.get_params(deep=False).items() if v is not None)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,10 @@ from .arrays import Array, Expression
 from .columns import Columns, is_by_name, listing
 from .parameters import Parameters, check_number
 from .terms import Terms
+
+
+def _is_built_in(kind: type) -> bool:
+    return kind.__module__.startswith("convclf.")
 
 
 class Penalty(Parameters):
@@ -26,14 +31,15 @@ class Penalty(Parameters):
     standardized: bool | None = None
 
     def __init_subclass__(cls) -> None:
+        def owner(name: str) -> type:
+            return next(each for each in cls.__mro__ if name in vars(each))
+
         # A parent's arrays, formula and units describe the parent's expression.
-        if "expression" in vars(cls):
-            for name in "terms", "formula", "shrinks":
-                if name not in vars(cls) and getattr(cls, name).__module__.startswith("convclf."):
-                    setattr(cls, name, vars(Penalty)[name])
-            owner = next(each for each in cls.__mro__ if "standardized" in vars(each))
-            if owner.__module__.startswith("convclf."):
-                cls.standardized = None
+        for name in "terms", "formula", "shrinks", "standardized":
+            is_stale = cls.__mro__.index(owner("expression")) < cls.__mro__.index(owner(name))
+            is_chosen = name in ("shrinks", "standardized") and not _is_built_in(owner(name))
+            if is_stale and not is_chosen:
+                setattr(cls, name, vars(Penalty)[name])
 
     def __post_init__(self) -> None:
         self.check()
@@ -51,7 +57,8 @@ class Penalty(Parameters):
 
     def shrinks(self, term: Any) -> bool:
         """Whether this acts on a term's columns, so that a factor needs no reference level."""
-        return bool(np.any(getattr(self, "lam", 1) != 0))
+        lam = getattr(self, "lam", None)
+        return not (isinstance(lam, Real) and lam == 0)
 
     def summands(self) -> Iterator["Penalty"]:
         yield self

@@ -234,6 +234,8 @@ class Problem:
 
         A discriminant's intercepts are not part of its objective, and are not judged.
         """
+        from .solvers.outliers import check_outliers
+
         self._refresh()
         if self.statement.conditions:
             raise ValueError("certify takes only Bounds: other constraints need their multipliers.")
@@ -255,6 +257,7 @@ class Problem:
         for bound in self.scaled.terms.limits:
             params = np.where(np.isclose(params, bound, rtol=1e-15, atol=0), bound, params)
         with serial_blas():
+            check_outliers(self, params)
             return assess(self.scaled, Iterate(params, duals), tol).certificate
 
     def to_cvxpy(self) -> Any:

@@ -13,9 +13,8 @@ from .conditions import BudgetLimit, Condition, CvxpyCode
 from .coordinates import Coordinates
 from .design import Design, Moments, Scaling
 from .design.dependencies import find_dependencies
-from .design.moments import spaced_rows
 from .design.null_space import NullSpace
-from .design.remote import in_brief
+from .design.remote import in_brief, is_distributed
 from .losses import Discriminant, Loss, Multinomial, Ordinal, Squared
 from .risks import DiscriminantRisk, FirthRisk, OrdinalRisk, Risk, ScalarRisk, VectorRisk
 from .statement import Statement
@@ -172,7 +171,9 @@ def _past_outliers(values: Matrix, moments: Moments, columns: Array) -> Array:
     """
     center = moments.mean.copy()
     if len(columns):
-        seen = spaced_rows(values, columns, 32)
+        values = values.sampled() if is_distributed(values) else values
+        rows = np.arange(0, values.shape[0], 1 + values.shape[0] // 32)
+        seen = Design(values[rows]).columns(columns).toarray()
         middles = np.median(seen, axis=0)
         is_far = FAR * np.median(abs(seen - middles), axis=0) < moments.deviation[columns]
         is_far &= abs(middles - center[columns]) <= moments.deviation[columns]  # as a median is

@@ -144,6 +144,7 @@ class Coded(cc.Penalty):
 
 CODE = {
     "linear": (lambda b: cp.norm1(cp.diff(b)), lambda b: [cp.abs(b) <= 0.5]),
+    "infinite limits": (cp.norm, lambda b: [b >= np.array([0, -np.inf, 0, 0]), cp.norm(b) <= 1]),
     "quadratic": (lambda b: cp.sum_squares(b - 1), lambda b: [cp.sum_squares(b) <= 0.5]),
     "second order": (lambda b: cp.norm(b[:2]) + 20 * cp.norm(b[2:]), lambda b: [cp.norm(b) <= 1]),
     "exponential": (cp.log_sum_exp, lambda b: [cp.sum(cp.exp(b)) <= 4.2]),
@@ -222,6 +223,38 @@ def test_a_path_beside_a_missing_value_code(loss, penalty, code):
     path = cc.Problem(X, y, loss, penalty()).path([0.03, 0.01, 0.001])
     rest = (cc.Problem(X[1:], y[1:], loss, penalty(lam * 400 / 399)) for lam in path.lams)
     assert path.objectives == pytest.approx([p.solve().objective * 399 / 400 for p in rest], 1e-6)
+
+
+@pytest.mark.parametrize("coded_rows", [1, 240], ids=["one", "most"])
+@pytest.mark.parametrize("zeros", [0, 0.9])
+def test_a_code_beyond_floats_is_refused_by_every_route(coded_rows, zeros):
+    X, y = sample(400)
+    X[:, 0] *= np.random.default_rng(0).random(400) >= zeros
+    X[:coded_rows, 0], y[:coded_rows] = 1e20, 1
+    problem = cc.Problem(X, y, L.Logistic(), cc.Ridge(0.01))
+    blind = [1e-18, 0, 0, 0]
+    for call in problem.solve, lambda: problem.path([0.01]), lambda: problem.certify(blind):
+        with pytest.raises(ValueError, match=r"holds 1e\+20 in column 0"):
+            call()
+
+
+def test_a_path_through_lambdas_that_differ_in_their_last_bit():
+    lams = np.union1d(np.arange(1, 60) * 0.001, np.arange(1, 60) / 1000)
+    problem = cc.Problem(*sample(), L.Logistic(), cc.Ridge(lams[7]))
+    assert problem.path(lams).objectives[7] == pytest.approx(by_clarabel(problem))
+
+
+def test_a_users_loss_that_reaches_its_least_value_in_every_row():
+    class RoundedHinge(L.BinaryLoss):
+        def derivatives(self, target, scores):
+            short = np.maximum(1 - target * scores, 0.0)
+            value = np.where(short < 0.5, short**2, short - 0.25)
+            return Derivatives(
+                value, -target * np.minimum(2 * short, 1), 2.0 * (short > 0) * (short < 0.5)
+            )
+
+    X = np.random.default_rng(0).normal(size=(60, 40))
+    assert cc.Problem(X, X[:, 0] > 0, RoundedHinge()).solve().objective < 1e-15
 
 
 @pytest.mark.parametrize("penalty", [cc.Ridge, cc.ElasticNet])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import optimize, special
+from sklearn.base import clone
 
 import convclf as cc
 from convclf.losses.base import Derivatives
@@ -172,10 +173,74 @@ def test_a_penaltys_subclass_is_solved_by_its_own_expression():
         def expression(self, coef):
             return self.lam * cp.sum_squares(coef - 1)
 
+    class Mixin:
+        expression = Shifted.expression
+
+    class Mixed(Mixin, cc.Lasso):
+        pass
+
+    class WithTerms(cc.Ridge):
+        def terms(self, columns):
+            return super().terms(columns)
+
+    class Child(WithTerms):
+        expression = Shifted.expression
+
     expected = by_hand(lambda b: (0.1 * cp.sum_squares(b - 1), []))
-    assert logit(Shifted(0.1)).solve().objective == pytest.approx(expected)
+    for kind in Shifted, Mixed, Child:
+        assert logit(kind(0.1)).solve().objective == pytest.approx(expected)
     with pytest.raises(ValueError, match="Shifted must say"):
         logit(Shifted(0.1), standardize=True)
+
+
+def test_a_clone_keeps_what_a_penalty_holds():
+    class Towards(cc.Penalty):
+        standardized = False
+
+        def __init__(self, center=0.0):
+            self.center = center
+
+        def expression(self, coef):
+            return 1e3 * cp.sum_squares(coef - self.center)
+
+    assert clone(cc.Logit(Towards(0.5))).fit(X, Y).coef_ == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_penaltys_lam_may_be_a_parameter_beside_a_factor():
+    @dataclass
+    class Scaled(cc.Penalty):
+        lam: object
+
+        def expression(self, coef):
+            return self.lam * cp.sum_squares(coef) / 2
+
+    frame = pd.DataFrame({"x": X[:, 0], "group": pd.cut(X[:, 1], 3, labels=list("abc"))})
+    penalties = Scaled(cp.Parameter(nonneg=True, value=0.1)), cc.Ridge(0.1)
+    ours, ridge = (cc.Problem(frame, Y, L.Logistic(), each).solve() for each in penalties)
+    assert ours.objective == pytest.approx(ridge.objective)
+
+
+def test_a_loss_is_tried_near_the_response_too():
+    class Cauchy(L.Squared):
+        def derivatives(self, target, scores):
+            error = np.clip(scores - target, -5, 5)
+            return Derivatives(
+                np.log1p(error**2), 2 * error / (1 + error**2) * (abs(error) < 5), 1.0
+            )
+
+    with pytest.raises(TypeError, match="not those of a convex function"):
+        cc.Problem(X, 1000 + X[:, 0], Cauchy())
+
+
+def test_a_curvature_that_is_one_number():
+    class Half(L.Squared):
+        def derivatives(self, target, scores):
+            return Derivatives((scores - target) ** 2 / 2, scores - target, 1.0)
+
+    ours, squared = (
+        cc.Problem(X, Y, loss, cc.Lasso()).path([0.01]) for loss in (Half(), L.Squared())
+    )
+    assert ours.objectives == pytest.approx(squared.objectives)
 
 
 class Huber(L.Squared):

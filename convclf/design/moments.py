@@ -103,10 +103,3 @@ def _check_range(values: Matrix, columns: Columns, square: Array, rows: Array | 
             f"The values in {columns.describe(extreme)} of X are beyond 1e100 or below 1e-100 in "
             "size, where their squares are unsafe. Change their units."
         )
-
-
-def spaced_rows(values: Matrix, columns: Array, count: int) -> Array:
-    """The sorted `columns` of at most `count` evenly spaced rows, dense and in memory."""
-    values = values.sampled() if is_distributed(values) else values
-    rows = np.arange(0, values.shape[0], 1 + values.shape[0] // count)
-    return Design(values[rows]).columns(columns).toarray()

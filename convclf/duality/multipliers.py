@@ -37,7 +37,7 @@ class Slopes:
 
     def __init__(self, risk: Risk, params: Array, sample: tuple[Risk, float] | None = None) -> None:
         _, self.value, gradient, _ = risk.evaluate(params)
-        self.minorant, self.term_size = Minorant(0.0, gradient), risk.slope_size(self.value)
+        self.minorant, self.term_size = Minorant(0.0, gradient), risk.term_size(self.value)
         self.params, (self.rows, self.share) = params, sample or (risk, 1.0)
 
     def tilt(self, steps: Sequence[Array]) -> Minorant:

@@ -20,7 +20,8 @@ from ..terms import Terms
 def penalty_gap(
     terms: Terms, params: Array, gradient: Array, rounding: Any, bend: Any = 0.0
 ) -> Any:
-    """A miss of no more than `rounding` is the gradient's own, and is charged for a move of 1.
+    """A miss of no more than `rounding` is the gradient's own, and is charged for a move of 1 and
+    a hundredth of the parameter, which is far more than is left at the optimum.
 
     `bend` is the expected change in the powers' slopes, and only helps to share v with the groups.
     """
@@ -35,13 +36,14 @@ def penalty_gap(
     excess = abs(gradient)
     if not terms.powers and terms.bounds is None:
         excess[excess > rounding] = np.inf
-        return gap + np.add.reduce(excess, -1)
+        return gap + np.vecdot(excess, 1 + 0.01 * abs(params))
     if 1.0 in terms.powers:
         excess = np.maximum(excess - terms.l1, 0.0)
     signs = np.sign(gradient)
     gains = _gains(terms, params, gradient, -signs * _balance(terms, excess))
     if any_of(is_rounding := (excess <= rounding) & (excess > 0)):
-        without = _gains(terms, params, gradient - signs * excess, 0 * excess) + excess
+        without = _gains(terms, params, gradient - signs * excess, 0 * excess)
+        without += excess * (1 + 0.01 * abs(params))
         gains = np.where(is_rounding, np.fmin(gains, without), gains)
     return gap + np.where(np.isfinite(gains), np.maximum(gains, 0.0), np.inf).sum(axis=-1)
 

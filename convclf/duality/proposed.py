@@ -46,7 +46,7 @@ def proposed_gaps(risk: Risk, terms: Terms, candidates: Candidates) -> tuple[Arr
     # Everything is divided by lambda, so that one penalty serves all the candidates.
     minorant = Minorant(row_gaps / lams, gradients[:, index] / lams[:, None])
     # The whole sum is taken afresh, and where rows are sorted its rounding grows with their number.
-    sizes = (risk.slope_size(values) / lams)[:, None] * (
+    sizes = (risk.term_size(values) / lams)[:, None] * (
         1 + min(len(risk.target), 2**15) ** 0.5 / 10
     )
     at_zero = values / lams if risk.loss.is_nonnegative else None

@@ -88,11 +88,13 @@ class Risk:
         return True
 
     def slope_size(self, value: Any) -> Any:
-        """About the size of the rows' slopes where the risk has this value, and so of the terms
-        that the gradient sums, since the columns are of size 1."""
-        if not self.loss.is_nonnegative:  # so that a value of 0 says nothing
-            return 1 + abs(value) ** 0.5
+        """About the size of the rows' slopes where the risk has this value."""
         return np.minimum(abs(value), 1.0) if self.loss.is_likelihood else abs(value) ** 0.5
+
+    def term_size(self, value: Any) -> Any:
+        """Of the terms that the gradient sums, since the columns are of size 1."""
+        # Where a loss can be negative, a value of 0 says nothing of the slopes.
+        return self.slope_size(value) + (not self.loss.is_nonnegative)
 
     def tilt(self, params: Array, steps: Sequence[Array]) -> Minorant:
         """The gap of a dual point whose gradient is near that at params + sum(steps), and that
@@ -104,7 +106,7 @@ class Risk:
             return self._tilt(params, steps)
         step = sum(steps[1:], steps[0])
         # Along a short step the Gram matrix's rounding is far below the gradient's own.
-        if not abs(step).sum() < 1e-3 * self.slope_size(self.evaluate(params).value):
+        if not abs(step).sum() < 1e-3 * self.term_size(self.evaluate(params).value):
             return self._tilt(params, steps)
         change = self._gram.dot(step.reshape(-1, self.n_scores)).ravel()
         return Minorant(abs(step.dot(change)) / 2, change)

@@ -8,6 +8,7 @@ window: with any column that is pulled off zero, or else more precisely.
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -190,10 +191,12 @@ class Continuation:
         """Where the path is easily foreseen, a lambda is skipped and then interpolated."""
         if not (working.is_whole and self.problem.risk.n_scores == 1 and k + 1 in window):
             return False
-        lam, is_wanted = self.stops[k + 1]
-        is_fine = is_wanted and self.stops[k][1] and lam > STRIDE * recent[-1].lam
-        has_slopes = len(recent) > 1 and recent[-2].slopes is not None
-        return is_fine and has_slopes and working.surprise <= 1
+        if not (len(recent) > 1 and recent[-2].slopes is not None and working.surprise <= 1):
+            return False
+        (lam, is_wanted), (later, is_also_wanted) = self.stops[k : k + 2]
+        lams = recent[-2].lam, recent[-1].lam, lam, later
+        are_apart = all(lower < 0.999 * higher for higher, lower in pairwise(lams))
+        return is_wanted and is_also_wanted and are_apart and later > STRIDE * recent[-1].lam
 
     def _verify(
         self, working: WorkingSet, fits: dict[int, Solved], window: range

@@ -31,6 +31,7 @@ from ..threads import serial_blas
 from .base import Progress, Solver
 from .continuation import Answer, can_follow, follow
 from .dispatch import solve
+from .outliers import check_outliers, suspect_columns
 from .path_grid import NullFit, lambda_grid, penalty_at
 from .prox_newton import ProxNewton
 
@@ -190,6 +191,8 @@ def _by_continuation(
         return [], None
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         answers = list(follow(scaled, lams, null.iterate.params, tolerance, Progress(tolerance)))
+    if answers and len(suspect_columns(unit)):
+        check_outliers(unit, np.array([each.on_all_columns(scaled.risk) for each in answers]).T)
     fits: list[Fit] = []
     for _, alike in groupby(answers, lambda answer: id(answer.columns)):
         while batch := list(islice(alike, 1 + MOST_AT_ONCE // unit.statement.terms.size)):

@@ -133,9 +133,10 @@ class WorkingSet:
         def work(block: Block, target: Array, shares: Array, offset: Any) -> tuple[Any, ...]:
             scores = block.dot(coef)
             local = risk.loss.derivatives(target, scores if offset is None else scores + offset)
-            slopes = shares * local.slope.T
+            slopes, curvature = shares * local.slope.T, np.asarray(local.curvature)
+            curvature = curvature if curvature.ndim else np.full(len(shares), curvature)
             gradient = block.transpose_dot(slopes.T)
-            return shares @ local.value, gradient, [slopes], [local.curvature.T]
+            return shares @ local.value, gradient, [slopes], [curvature.T]
 
         value, gradient, *by_row = self.held.reduce(work, risk.target, risk.shares, risk.offset)
         slopes, curvature = (p[0] if len(p) == 1 else np.concatenate(p, axis=-1) for p in by_row)
