@@ -207,6 +207,18 @@ def test_wald_and_likelihood_ratio_tests_match_statsmodels(frame):
     assert cc.Logit(formula="level ~ region + age").fit(frame).wald_test("region").df == 4
 
 
+@pytest.mark.parametrize(
+    ("model", "peer", "response"),
+    [(cc.Logit, smf.mnlogit, "level"), (cc.LeastSquares, smf.ols, "amount")],
+)
+def test_likelihood_ratio_tests_of_other_models(frame, model, peer, response):
+    formulas = f"{response} ~ age", f"{response} ~ age + region"
+    small, large = (peer(formula, frame).fit(disp=0) for formula in formulas)
+    found = cc.likelihood_ratio_test(*(model(formula=formula).fit(frame) for formula in formulas))
+    assert found.statistic == pytest.approx(2 * (large.llf - small.llf))
+    assert found.df == large.df_model - small.df_model
+
+
 def test_tests_that_would_mislead_are_refused(frame):
     def logit(formula, rows=frame, **options):
         return cc.Logit(formula=formula, **options).fit(rows)

@@ -22,6 +22,7 @@ from ..losses.ordinal import FAR
 CERTAIN = 1e6
 
 
+@dataclass(frozen=True)
 class Link:
     """The identity, for least squares."""
 
