@@ -80,3 +80,16 @@ def test_the_null_model_explains_exactly_nothing(kind):
         frame = pd.DataFrame({"y": np.arange(n_rows) % 3 % 2, "a": np.sin(np.arange(n_rows))})
         for formula in "y ~ 1", "y ~ offset(a)":
             assert kind(formula=formula).fit(frame).summary().statistics[name] == 0
+
+
+@pytest.mark.parametrize("cov", ["HC0", "cluster"])
+def test_robust_errors_of_cut_points_alone(frame, cov):
+    """Each is the log odds of a share, so a row's pull on it is (below - p) / (n p (1 - p))."""
+    cluster = np.arange(80) // 4 if cov == "cluster" else None
+    below = frame.k.to_numpy()[:, None] <= [0, 1]
+    shares = below.mean(axis=0)
+    pulls = (below - shares) / (80 * shares * (1 - shares))
+    if cov == "cluster":
+        pulls = pulls.reshape(20, 4, 2).sum(axis=1) * np.sqrt(20 / 19)
+    fitted = cc.OrderedLogit(formula="k ~ 1", cov=cov).fit(frame, cluster=cluster)
+    assert_allclose(fitted.summary().table.se, np.linalg.norm(pulls, axis=0), 1e-6)

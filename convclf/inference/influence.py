@@ -35,7 +35,7 @@ def _reach_and_slope(
     risk: RowRisk, block: Block, local: Any, target: Array, whitener: Array
 ) -> tuple[Array, Array]:
     """By row: how each of its scores moves with the parameters, and the loss's slope in each."""
-    body = whitener[risk.n_cuts :].reshape(risk.design.shape[1], -1)
+    body = whitener[risk.n_cuts :].reshape(-1, risk.n_scores * whitener.shape[1])
     reach = block.dot(body).reshape(len(target), risk.n_scores, -1)
     if not isinstance(risk, OrdinalRisk):
         return reach, local.slope.reshape(len(target), -1)
