@@ -93,3 +93,20 @@ def test_robust_errors_of_cut_points_alone(frame, cov):
         pulls = pulls.reshape(20, 4, 2).sum(axis=1) * np.sqrt(20 / 19)
     fitted = cc.OrderedLogit(formula="k ~ 1", cov=cov).fit(frame, cluster=cluster)
     assert_allclose(fitted.summary().table.se, np.linalg.norm(pulls, axis=0), 1e-6)
+
+
+@pytest.mark.parametrize("penalty", [cc.Lasso(), cc.Ridge(), cc.GroupLasso()], ids=repr)
+@pytest.mark.parametrize("model", [cc.Logit, cc.OrderedLogit])
+def test_a_default_path_is_the_null_fit_throughout(frame, model, penalty):
+    shares = np.bincount(frame.k) / 80
+    path = model(penalty, formula="k ~ 1").problem(frame).path(n_lams=4)
+    assert_allclose(path.objectives, [-shares @ np.log(shares)] * 4)
+
+
+@pytest.mark.filterwarnings("ignore::convclf.TuningWarning")
+def test_a_search_over_lambdas_may_include_the_null_model(frame):
+    grid = {"formula": ["y ~ 1", "y ~ a"], "penalty__lam": None}
+    search = cc.CrossValidated(cc.Logit(cc.Lasso()), grid, 3).fit(frame)
+    null = cc.CrossValidated(cc.Logit(formula="y ~ 1"), cv=3).fit(frame)
+    assert search.best_params_["formula"] == "y ~ a"
+    assert_allclose(search.curve_.query("formula == 'y ~ 1'")["mean"], null.best_loss_, 1e-6)

@@ -102,7 +102,7 @@ class NullFit:
             check_number("ratio", ratio, 0, 1, strict=True)
         if isinstance(self.unit.loss, HardMargin):
             raise ValueError("The hard margin is the same at every lambda. Use the Hinge loss.")
-        if not self.unit.statement.terms.penalised.any():
+        if self.unit.data.columns.count and not self.unit.statement.terms.penalised.any():
             raise ValueError(
                 f"{self.unit.penalty!r} gives no default grid: it is written in cvxpy, or its "
                 "weights are all 0. Pass lams."
