@@ -104,3 +104,18 @@ def test_an_arrays_own_permutation_is_no_shuffle(frame):
     order, X = np.random.default_rng(0).permutation(400), frame[NAMES].to_numpy()
     found = cc.LDA().fit(dask.array.from_array(X, 100)[order], frame.y.to_numpy()[order])
     assert_allclose(found.coef_, cc.LDA().fit(X, frame.y).coef_)
+
+
+@pytest.mark.parametrize("wrap", [pd.Categorical, pd.CategoricalIndex])
+def test_a_bare_categorical_keeps_its_order(frame, wrap):
+    y, rows = wrap(np.where(frame.y, "high", "low"), ["low", "high"]), dd.from_pandas(frame, 3)
+    for X in rows[NAMES], rows[NAMES].values:
+        with pytest.warns(cc.ClassOrderWarning):
+            found = cc.Logit().fit(X, y)
+        assert_allclose(found.coef_, cc.Logit().fit(frame[NAMES], frame.y).coef_, 1e-6)
+
+
+def test_masked_labels_are_missing(frame):
+    y, rows = np.ma.masked_array(frame.y, frame.index < 5), dd.from_pandas(frame, 3)
+    with pytest.raises(ValueError, match="missing label in rows 0, 1, 2, 3, 4"):
+        cc.Logit().fit(rows[NAMES], y)

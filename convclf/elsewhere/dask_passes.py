@@ -19,6 +19,7 @@ from ..design.row_order import refuse_pairing, shuffles
 from ..design.stacking import stack, take
 from ..namespaces import is_dask
 from ..progress_bars import progress_bar
+from ..responses import as_rows
 from ..threads import one_thread
 
 FAN_IN = 8
@@ -124,7 +125,8 @@ def _cut_like(X: Any, packed: list[Any], value: Any, name: str, optimize: bool) 
         value = value[:].compute_chunk_sizes() if np.isnan(value.shape[0]) else value
         pieces, sizes = _row_blocks(value, optimize), value.chunks[0]
     else:
-        value = value if isinstance(value, pd.Series | pd.DataFrame) else np.asarray(value)
+        if not isinstance(value, pd.Series | pd.DataFrame):  # whose index is checked later
+            value = as_rows(value, len(value), name, matrix=True)
         pieces, sizes = None, (len(value),)
     if sum(sizes) != sum(lengths):
         raise ValueError(
