@@ -119,3 +119,35 @@ def test_masked_labels_are_missing(frame):
     y, rows = np.ma.masked_array(frame.y, frame.index < 5), dd.from_pandas(frame, 3)
     with pytest.raises(ValueError, match="missing label in rows 0, 1, 2, 3, 4"):
         cc.Logit().fit(rows[NAMES], y)
+
+
+@pytest.mark.parametrize(
+    "aggregate",
+    [
+        lambda groups: groups.max(),
+        lambda groups: groups.mean().reset_index(),
+        lambda groups: groups.agg({"a": "sum", "b": "std", "y": "mean"}).fillna(0.0),
+    ],
+    ids=["max", "mean", "agg"],
+)
+def test_the_order_of_groups_depends_on_how_files_were_merged(frame, stored, aggregate):
+    def grouped(rows, **options):
+        return aggregate(rows.assign(k=(rows.unused * 1e3).round()).groupby("k", **options))
+
+    expected, groups = grouped(frame), grouped(stored)
+    model = cc.Logit().fit(expected[NAMES], expected.y)
+    assert_allclose(cc.Logit().fit(groups[NAMES], groups.y).coef_, model.coef_, 1e-6)
+    for y in groups.y.values, groups.y.compute().to_numpy():
+        with pytest.raises(ValueError, match="y cannot be paired"):
+            cc.Logit().fit(groups[NAMES], y)
+    with pytest.raises(ValueError, match="results could not be paired"):
+        model.predict(groups)
+    for fixed in grouped(stored, sort=True), groups.persist(), grouped(dd.from_pandas(frame, 4)):
+        found = cc.Logit().fit(fixed[NAMES], fixed.y.compute().to_numpy())
+        assert_allclose(found.coef_, model.coef_, 1e-6)
+
+
+def test_a_columns_own_mean_is_no_groupby(frame, stored):
+    X = stored[NAMES].assign(a=stored.a - stored.a.mean())
+    expected = cc.LDA().fit(frame[NAMES], frame.y)
+    assert_allclose(cc.LDA().fit(X, frame.y.to_numpy()).coef_, expected.coef_)

@@ -32,8 +32,8 @@ def map_rows(
         _refuse_frames(model)
     if shuffles(X):
         raise ValueError(
-            "X comes from a shuffle, merge or sort, whose order Dask does not keep from one "
-            "computation to the next, so the results could not be paired with its rows. Use "
+            "X comes from a shuffle, merge, sort or groupby, whose order Dask does not keep from "
+            "one computation to the next, so the results could not be paired with its rows. Use "
             "X.persist(), save X to Parquet first, or add them to each partition that has rows "
             "with X.map_partitions."
         )
