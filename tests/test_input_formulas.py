@@ -320,3 +320,30 @@ def test_only_codes_of_classes_may_stand_for_the_response(frame):
     ):
         with pytest.raises(ValueError, match="differs from the formula's response"):
             fit(frame, y)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ (z > 0 & flag)",
+        "y ~ (flag | z > 0)",
+        "y ~ I(flag & np.abs(z) > 1)",
+        "y ~ C(a == 'p' & flag)",
+        "z > 0 & flag ~ x",
+    ],
+)
+def test_a_comparison_beside_and_needs_its_own_brackets(frame, formula):
+    with pytest.raises(ValueError, match="Put each comparison in brackets"):
+        cc.Logit(formula=formula).fit(frame.assign(flag=frame.x > 3))
+
+
+def test_conditions_with_their_brackets(frame):
+    rows = frame.assign(flag=frame.x > 3, b=frame.b.replace("u", "u > 1 & v"))
+    terms = "((z > 0) & flag) + np.where(z > 1, flag | (k == 1), 0) + (b == 'u > 1 & v')"
+    columns = [(rows.z > 0) & rows.flag, (rows.z > 1) & (rows.flag | (rows.k == 1)), frame.b == "u"]
+    found = cc.LeastSquares(formula=f"y ~ {terms} + k.isin([2, 3])").fit(rows)
+    expected = cc.LeastSquares().fit(np.transpose([*columns, rows.k.between(2, 3)]), rows.y)
+    assert_allclose(found.coef_, expected.coef_)
+    for term in "(1 < k < 4)", "(k in [2, 3])", "I(k > 1 and k < 4)":
+        with pytest.raises(ValueError, match=r"k\.isin"):
+            cc.Logit(formula=f"y ~ {term}").fit(rows)

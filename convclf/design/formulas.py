@@ -49,6 +49,7 @@ class Formula:
             raise TypeError(f"formula must be text such as 'y ~ a + b', but it is {text!r}.")
         aliases = {f"_column{position}_": name for position, name in enumerate(names)}
         hidden = _wrap_comparisons(_hide_names(text, aliases))
+        _check_precedence(hidden, aliases)
         offset_code = _offset_code(hidden)
         unused = [
             alias
@@ -124,6 +125,22 @@ def _wrap_comparisons(text: str) -> str:
             end += len(inside) if is_comparison or match["code"] else 0
         wrapped, start = wrapped + text[match.start() : end], end
     return wrapped + text[start:]
+
+
+def _check_precedence(text: str, aliases: dict[str, Any]) -> None:
+    """Python reads x > 0 & owner as x > (0 & owner), which runs, and is not what R would mean."""
+    for opening in (match for match in _OPENING.finditer(text) if match.lastgroup):
+        inside = _up_to_closing(text[opening.end() :])
+        own = re.sub(_TEXT, "", inside)
+        while own != (outer := re.sub(r"[({\[][^(){}\[\]]*[)}\]]", "", own)):
+            own = outer
+        if any(
+            re.search("[&|]", part) and re.search("[=!]=|[<>]", part) for part in own.split(",")
+        ):
+            raise ValueError(
+                f"In the formula's ({show_names(inside, aliases)}), & and | would act before the "
+                "comparison. Put each comparison in brackets, as in ((k == 1) & (x > 0))."
+            )
 
 
 def _syntax_remedy(text: str, names: Sequence[Any]) -> str:

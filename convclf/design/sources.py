@@ -114,6 +114,8 @@ class Source:
             reason = show_names(str(error), self.aliases).rstrip(".")
             if isinstance(error, NameError):
                 reason += ". Use columns of X, C() for a factor, np, and formulaic's transforms"
+            elif "truth value of a Series" in reason:
+                reason = "it needs one value a row. Write ((k > 0) & (k < 3)), or k.isin([1, 2])"
             raise ValueError(f"The formula's {self.label} cannot be computed: {reason}.") from error
         return self._labelled(getattr(result, "__wrapped__", result), len(frame))
 
