@@ -347,3 +347,13 @@ def test_conditions_with_their_brackets(frame):
     for term in "(1 < k < 4)", "(k in [2, 3])", "I(k > 1 and k < 4)":
         with pytest.raises(ValueError, match=r"k\.isin"):
             cc.Logit(formula=f"y ~ {term}").fit(rows)
+
+
+@pytest.mark.filterwarnings("ignore::convclf.TuningWarning")
+def test_an_svm_of_many_classes_has_a_default_grid_under_a_formula(frame):
+    rows = frame[:90].assign(w=frame.k[:90], square=frame.z**2)
+    model = cc.SVM(formula="a ~ x + I(z ** 2)", class_weight={"p": 2})
+    found = cc.CrossValidated(model, cv=2).fit(rows, sample_weight="w")
+    plain = cc.CrossValidated(cc.SVM(class_weight={"p": 2}), cv=2)
+    plain.fit(rows[["x", "square"]], rows.a, rows.w)
+    assert_allclose(found.curve_[["penalty__lam", "mean"]], plain.curve_[["penalty__lam", "mean"]])

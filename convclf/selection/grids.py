@@ -5,6 +5,7 @@ was written down. With several parameters, a penalty's `lam` varies fastest.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import product
 from numbers import Real
 from typing import Any
@@ -167,15 +168,13 @@ def _natural_values(model: Any, name: str, sample: Sample, outcomes: Outcomes) -
 
 def _natural_penalties(model: Any, name: str, sample: Sample, outcomes: Outcomes) -> list[Any]:
     model = configured(model, {"penalty": penalty_at(model.penalty, 1.0)})
+    inputs = model._gather(sample.X, sample.y, **sample.options)
     if isinstance(model, SVM) and np.size(outcomes.classes) > 2:  # type: ignore[arg-type]
         # Every pair of classes has a plane. The commonest class against the rest gives the scale.
-        model, y = model.set_params(class_weight=None), np.zeros(sample.n_rows)
+        y = np.zeros(sample.n_rows)
         y[outcomes.rows] = outcomes.target == np.bincount(outcomes.target).argmax()
-        X = Inputs.gather(sample.X, sample.y, **sample.options).X
-        sample = Sample(
-            X, y, {"sample_weight": np.bincount(outcomes.rows, outcomes.weights, len(y))}
-        )
-    problem = model.problem(sample.X, sample.y, **sample.options)
+        inputs = replace(inputs, y=y, class_weight=None)
+    problem = model.problem(inputs)
     # Fewer where each is a fit of its own.
     is_quick = name != "penalty" and problem.statement.is_convex and problem.loss.smooth
     lams = lambda_grid(problem, 100 if is_quick else 25).tolist()
