@@ -170,6 +170,14 @@ def test_weighted_proportions_are_counts_in_every_model(model):
     assert found.summary().statistics == pytest.approx(expected.summary().statistics)
 
 
+@pytest.mark.parametrize("shares", [[0, 0.25, 0.5, 0.75], [0.25, 0.25, 0.75, 0.75]])
+def test_proportions_among_objects(shares):
+    X, y = np.arange(4.0)[:, None], np.array(shares, dtype=object)
+    found, expected = cc.Logit().fit(X, y), cc.Logit().fit(X, shares)
+    assert_allclose(found.coef_, expected.coef_)
+    assert found.score(X, y) == pytest.approx(expected.score(X, shares))
+
+
 def test_two_proportions_are_not_two_labels():
     X, y = [[0], [1]], [0.25, 0.5]
     model = cc.Logit().fit(X, y, [8, 4])

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from ..arrays import Array
 from ..columns import rows_where
@@ -28,7 +29,10 @@ def are_proportions(y: Any, weights: Any = None) -> bool:
     """Whether y lies in [0, 1] and not only at the ends. Bad input is left to its reader."""
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):
         return False
-    if (values := np.asarray(y)).dtype.kind != "f" or values.shape[1:] not in ((), (1,)):
+    values = np.asarray(y)
+    if values.dtype.kind == "O" and infer_dtype(values) in ("floating", "mixed-integer-float"):
+        values = np.where(pd.isna(values), np.nan, values).astype(float)
+    if values.dtype.kind != "f" or values.shape[1:] not in ((), (1,)):
         return False
     values = values.ravel()
     if weights is not None and np.size(weights) == len(values):
