@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from numbers import Real
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,17 +18,23 @@ import pandas as pd
 from .arrays import Array
 from .columns import Columns, counted, listing, suggestion
 from .design.counts import are_proportions, split_rows
+from .design.formula_response import (
+    ClassCodes,
+    apply_formula,
+    refuse_other_response,
+    values_of,
+)
+from .design.formula_response import offset_from as offset_from
 from .design.formulas import Formula
 from .design.frames import as_pandas
-from .design.gaps import drop_missing, incomplete_rows, leave_out_empty
+from .design.gaps import drop_missing, leave_out_empty
 from .design.reading import check_frame, read_matrix, refuse_elsewhere
-from .design.sources import Declared, Source
-from .design.variables import as_numbers, is_unnamed
+from .design.sources import Source
+from .design.variables import is_unnamed
 from .design.vetted import reading_of_whole
 from .design.weighting import Totals, Weighting, check_weight_type
 from .errors import quiet_fits
 from .responses import (
-    as_rows,
     check_index,
     offset_by_class,
     read_weights,
@@ -57,7 +63,7 @@ class Counting:
             check_frame(frame)
             sources = [each for each in self.counts if set(each.variables) <= set(frame.columns)]
             if sources and sample_weight is None:
-                counts = (pd.DataFrame(_evaluate(source, frame)) for source in sources)
+                counts = (pd.DataFrame(values_of(source, frame)) for source in sources)
                 totals = (each.to_numpy(float, na_value=np.nan).sum(axis=1) for each in counts)
                 given["sample_weight"] = reduce(np.multiply, totals)
             used = frame.columns.isin([*variables, *self.others])
@@ -86,7 +92,7 @@ class Inputs:
     columns: Columns | None = None
     counting: Counting = field(default_factory=Counting)
     whole: Any = None  # the rows elsewhere, if these are only a sample of them
-    labels: dict[int, Any] | None = None  # of the formula's response, if y holds their codes
+    class_codes: ClassCodes = None
     is_offset_sorted: bool = False  # whether its columns follow the sorted classes, or y's order
     has_weights: bool = False
     has_trials: bool = False
@@ -132,7 +138,7 @@ class Inputs:
             given = {name: per_row(value, frame, name) for name, value in given.items()}
         offsets = (Source(offset),) if isinstance(offset, str) else ()
         counts = [Source(name) for name in (sample_weight, trials) if isinstance(name, str)]
-        columns = labels = None
+        columns = class_codes = None
         if frame is None:
             if formula is not None:
                 raise TypeError("A formula refers to columns by name, so X must be a DataFrame.")
@@ -145,7 +151,7 @@ class Inputs:
             check_frame(frame)
             formula = Formula.parse(formula, frame.columns, named)
             X = frame[formula.variables]
-            labels = _apply_formula(formula, frame, given, is_part)
+            class_codes = apply_formula(formula, frame, given, is_part)
             offsets += formula.offsets
             for source in filter(None, [formula.response, *formula.offsets]):
                 named += source.variables
@@ -166,7 +172,7 @@ class Inputs:
         y, weights, offset = given["y"], given["sample_weight"], given["offset"]
         counting = Counting(tuple(counts), tuple(named), missing == "drop")
         origin = frame, formula, offsets, columns, counting
-        reading = None, labels, is_offset_sorted, sample_weight is not None
+        reading = None, class_codes, is_offset_sorted, sample_weight is not None
         inputs = cls(X, y, weights, offset, None, n_dropped, *origin, *reading)
         if given["trials"] is None:
             return inputs._split(None, True, is_part) if is_proportion else inputs
@@ -175,6 +181,8 @@ class Inputs:
         return inputs._split(given["trials"], is_proportion, is_part)
 
     def _split(self, trials: Any, is_proportion: bool, is_part: bool = False) -> Self:
+        if self.class_codes is not None:  # counts and proportions are not labels
+            refuse_other_response()
         by_row, n_rows = (self.y, trials, self.weights, self.offset), self.X.shape[0]
         entries = split_rows(*by_row, n_rows, is_proportion, is_part)._asdict()
         return replace(self, **entries, has_trials=trials is not None, is_proportion=is_proportion)
@@ -242,82 +250,3 @@ def _check_predictors(frame: pd.DataFrame, y: Any) -> None:
             f"X includes the response, column {name!r}, which would predict itself. Drop it from "
             f"X, or pass y={name!r}, which does that."
         )
-
-
-def _evaluate(source: Source, frame: pd.DataFrame) -> Any:
-    """A response or an offset. It is missing wherever a column that it uses is."""
-    values = source.evaluate(frame)
-    values = values.column if isinstance(values, Declared) else values
-    if source.code is not None and source.variables:
-        absent = incomplete_rows(frame[list(source.variables)])
-        values = values.mask(pd.Series(absent, values.index), axis=0) if absent.any() else values
-    return values
-
-
-def offset_from(sources: tuple[Source, ...], frame: pd.DataFrame) -> Array:
-    return reduce(np.add, (as_numbers(_evaluate(source, frame), None) for source in sources))
-
-
-def _apply_formula(
-    formula: Formula, frame: pd.DataFrame, given: dict[str, Any], is_part: bool
-) -> dict[int, Any] | None:
-    """Put the formula's response, counts and offsets in `given`, and return `Inputs.labels`.
-
-    scikit-learn's tools pass y beside a frame that has it too. Some, as `cross_val_predict` does,
-    first replace each label by its rank, and expect a model of those codes.
-    """
-    if formula.offsets:
-        if given["offset"] is not None:
-            raise ValueError("The formula has an offset(), and offset= is given too. Choose one.")
-        for source in formula.offsets:  # which refuses one that depends on other rows
-            source.learn(frame, np.ones(len(frame)))
-        given["offset"] = offset_from(formula.offsets, frame)
-    if (response := formula.response) is None:
-        return None
-    values, labels = _evaluate(response, frame), None
-    if isinstance(values, pd.DataFrame):
-        if values.shape[1] != 2 or given["trials"] is not None:
-            raise ValueError(
-                "Give counts either as cbind(successes, failures) in the formula, or with trials=."
-            )
-        counts = values.to_numpy(float, na_value=np.nan)
-        values, given["trials"] = counts[:, 0], counts.sum(axis=1)
-    elif given["y"] is not None and not _same(y := as_rows(given["y"], len(frame), "y"), values):
-        if is_part or (labels := _labels_of_codes(y, values)) is None:
-            refuse_other_response()
-        values = _as_codes(values, labels)
-    given["y"] = values
-    return labels
-
-
-def refuse_other_response() -> NoReturn:
-    raise ValueError(
-        "y differs from the formula's response. Pass the frame alone, or leave the formula's left "
-        "side empty."
-    )
-
-
-def _labels_of_codes(y: Any, response: pd.Series) -> dict[int, Any] | None:
-    """The label of each code, if y is whole numbers that rise with the sorted labels."""
-    if y.dtype.kind not in "iu":
-        return None
-    known = ~incomplete_rows(response)
-    codes, labels = y[known], np.asarray(response)[known]
-    distinct, first, places = np.unique(codes, return_index=True, return_inverse=True)
-    own = pd.Index(labels[first])
-    is_coding = own.is_unique and own.is_monotonic_increasing and _same(own[places], labels)
-    return dict(zip(distinct.tolist(), own.tolist(), strict=True)) if is_coding else None
-
-
-def _as_codes(response: pd.Series, labels: dict[int, Any]) -> pd.Series:
-    """As a Categorical, which has room for missing labels, and for the response's own order."""
-    factor = pd.Categorical(response)
-    code_of = {label: code for code, label in labels.items()}
-    used = [label for label in factor.categories if label in code_of]
-    return pd.Series(factor.set_categories(used).rename_categories(code_of))
-
-
-def _same(first: Any, second: Any) -> bool:
-    first, second = np.asarray(first), np.asarray(second)
-    known = ~pd.isna(first)
-    return bool((known == ~pd.isna(second)).all() and (first[known] == second[known]).all())

@@ -14,11 +14,12 @@ from .columns import Columns, counted
 from .design import Moments, column_moments
 from .design.elsewhere import DeviceMatrix
 from .design.encoding import Coding, encode_frame, read_design
+from .design.formula_response import ClassCodes, as_coded, refuse_other_response
 from .design.remote import derived, in_brief, is_remote
 from .design.sources import Source
 from .design.stacking import take
 from .design.weighting import Weighting, tidy
-from .inputs import Inputs, per_row, refuse_other_response
+from .inputs import Inputs, per_row
 from .losses import Discriminant, HardMargin, Indicator, Loss, Multinomial, Ordinal, Squared
 from .responses import Response, as_levels, as_rows, read_numbers, sorted_order
 
@@ -51,6 +52,7 @@ class Observations:
     offsets: tuple[Source, ...] = ()
     weighting: Weighting | None = None
     counts: Array | None = None
+    class_codes: ClassCodes = None
     is_excerpt: bool = False  # of rows too many for a vector over them all
 
     @classmethod
@@ -92,11 +94,8 @@ class Observations:
         formula = inputs.formula
         if formula is not None and isinstance(loss, Ordinal | Discriminant):
             formula = replace(formula, intercept=True)  # cut-points and priors cannot be removed
-        if (
-            inputs.labels is not None
-            and isinstance(loss, Squared)
-            and not isinstance(loss, Indicator)
-        ):
+        codes = inputs.class_codes
+        if codes is not None and isinstance(loss, Squared) and not isinstance(loss, Indicator):
             refuse_other_response()  # only classes have codes
         response = loss.read(y, weights)
         if rows is not None and response.classes is None:
@@ -125,7 +124,7 @@ class Observations:
         else:
             values = encode_frame(X, columns) if is_frame else X
         origin = n_given, rows, inputs.n_dropped, inputs.frame, inputs.offsets, weighting, counts
-        data = cls(values, columns, response, weights, is_weighted, offset, *origin)
+        data = cls(values, columns, response, weights, is_weighted, offset, *origin, codes)
         if isinstance(loss, Discriminant | HardMargin):
             data.require_predictors(f"The {type(loss).__name__} loss")
         elif not (columns.count or (intercept and columns.allow_intercept)):
@@ -163,6 +162,11 @@ class Observations:
         """N, the total weight."""
         is_plain = not (self.is_weighted or is_remote(self.weights))
         return float(len(self.weights) if is_plain else tidy(self.weights.sum()))
+
+    @property
+    def levels(self) -> Any:
+        """The classes as an estimator predicts them."""
+        return as_coded(self.response.classes, self.class_codes)
 
     @property
     def is_uneven(self) -> bool:

@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import convclf as cc
@@ -308,6 +309,41 @@ def test_codes_keep_the_order_of_the_levels_that_they_stand_for(frame):
     assert search.fit(text, codes).best_loss_ == pytest.approx(search.fit(text).best_loss_)
     with pytest.raises(ValueError, match="have no order"):
         cc.OrderedLogit(formula="k ~ x").fit(text, codes)
+
+
+@pytest.mark.filterwarnings("ignore::convclf.TuningWarning")
+@pytest.mark.parametrize(
+    ("response", "model"),
+    [
+        ("k", cc.Logit(class_weight={1: 5})),  # whose code is 0, while the code 1 is the label 2
+        ("k", cc.OrderedLogit(order=[2, 1, 3, 4], class_weight={1: 5})),
+        ("k", cc.SVM(class_weight={1: 5})),
+        ("a", cc.Logit(cc.Ridge(0.1), reference="q")),
+        ("a", cc.LDA(priors={"p": 0.1, "q": 0.2, "r": 0.7})),
+        ("a", cc.QDA(priors={"p": 0.1, "q": 0.2, "r": 0.7})),
+        ("a", cc.KNN(class_weight={"p": 3})),
+        ("b", cc.BayesianLogit(class_weight={"u": 3})),
+        ("b", cc.NeymanPearson(cc.Logit(), null="v")),
+        ("a", cc.SubsetSelection(cc.Logit(class_weight={"p": 3}))),
+        ("a", cc.CrossValidated(cc.Logit(cc.Ridge(), class_weight={"p": 3}), [1.0, 0.01], 2)),
+        ("a", cc.CrossValidated(cc.LDA(cc.Ridge()), [1.0, 0.01], "loo", "error")),
+    ],
+)
+def test_settings_name_the_labels_though_y_holds_their_codes(frame, response, model):
+    name = "formula" if hasattr(model, "formula") else "estimator__formula"
+    model = clone(model).set_params(**{name: f"{response} ~ x + z"})
+    labels, codes = np.unique(frame[response], return_inverse=True)
+    found, expected = clone(model).fit(frame, codes), clone(model).fit(frame)
+    assert_allclose(found.decision_function(frame), expected.decision_function(frame))
+    assert list(found.classes_) == list(range(len(labels)))
+    assert (labels[found.predict(frame)] == expected.predict(frame)).all()
+    assert getattr(found, "best_loss_", 0) == getattr(expected, "best_loss_", 0)
+
+
+def test_the_ranks_of_proportions_are_no_classes(frame):
+    rows = frame.assign(share=frame.k / 5)
+    with pytest.raises(ValueError, match="differs from the formula's response"):
+        cross_val_predict(cc.Logit(formula="share ~ x"), rows, rows.share, method="predict_proba")
 
 
 def test_only_codes_of_classes_may_stand_for_the_response(frame):

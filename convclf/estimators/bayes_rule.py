@@ -38,7 +38,7 @@ class BayesRule(Classifier, Estimator):
         priors = read_priors(priors_by_label(self.priors, classes), classes, data.class_weights)
         with serial_blas():
             fitted = self._fit_densities(data, class_counts(data))
-        fitted |= {"levels_": classes, "priors_": priors, "n_dropped_": data.n_dropped}
+        fitted |= {"levels_": data.levels, "priors_": priors, "n_dropped_": data.n_dropped}
         self._store(data.columns, _weighting=data.weighting, **fitted)
         return self
 

@@ -167,7 +167,7 @@ class BayesianLogit(Classifier, Estimator):
             _n_rows=data.count,
             _weighting=data.weighting,
             n_dropped_=data.n_dropped,
-            levels_=problem.classes,
+            levels_=data.levels,
             prior_sd_=posterior.prior_variance**0.5,
             log_evidence_=log_evidence,
             n_iter_=n_iter,

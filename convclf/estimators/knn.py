@@ -78,13 +78,12 @@ class KNN(Classifier, Estimator):
             raise ValueError("KNN takes no offset. Remove it from the formula.")
         data.require_predictors("KNN")
         _check_k(self.k, data.count)
-        codes, classes = labels_of(data)
-        points, codes, weights = _distinct_rows(data.values, codes, data.weights)
+        points, codes, weights = _distinct_rows(data.values, labels_of(data)[0], data.weights)
         factors = _column_factors(data, self.standardize)
         search = NeighbourSearch(points, weights, data.moments.mean, factors)
         self._store(
             data.columns,
-            levels_=classes,
+            levels_=data.levels,
             _search=search,
             _codes=codes,
             n_dropped_=data.n_dropped,

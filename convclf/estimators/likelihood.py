@@ -11,7 +11,6 @@ from ..design import Block
 from ..inference.hypotheses import require_likelihood, table_rows
 from ..inference.profile import profile_table
 from ..inference.summary import Summary
-from ..inputs import Inputs
 from ..losses import Logistic, Loss, Multinomial, Ordinal
 from ..losses import Probit as ProbitLoss
 from ..losses.binary import BinaryLikelihood
@@ -322,16 +321,6 @@ class OrderedLogit(LikelihoodModel):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True  # on test classes, which have no order
         return tags
-
-    def _reading(self, inputs: Inputs) -> Inputs:
-        """Codes that stand for a formula's labels are in the alphabet's order, not the levels'."""
-        inputs = super()._reading(inputs)
-        if inputs.labels is None:
-            return inputs
-        is_text = any(isinstance(label, str) for label in inputs.labels.values())
-        if self.order is None and (inputs.y.cat.ordered or not is_text):
-            return inputs
-        return replace(inputs, y=inputs.y.cat.rename_categories(inputs.labels), labels=None)
 
     def _loss(self, y: Any, sample_weight: Any) -> Loss:
         return Ordinal(self._link_name, self.order)

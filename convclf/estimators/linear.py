@@ -10,9 +10,10 @@ from ..arrays import Array, Matrix
 from ..columns import counted, renaming
 from ..design import Block, Design, check_finite
 from ..design.elsewhere import DeviceMatrix
+from ..design.formula_response import offset_from
 from ..design.frames import as_frame, as_pandas
 from ..elsewhere import gather
-from ..inputs import Inputs, offset_from, per_row
+from ..inputs import Inputs, per_row
 from ..losses import Loss
 from ..observations import Observations
 from ..problem import Problem
@@ -129,7 +130,7 @@ class LinearModel(Estimator):
             "coef_": np.array(solution.coef.T, ndmin=2),
             "intercept_": np.array(solution.intercept, ndmin=1),
         }
-        return fitted if problem.classes is None else fitted | {"levels_": problem.classes}
+        return fitted if problem.classes is None else fitted | {"levels_": problem.data.levels}
 
     def _offset(self, X: Any, offset: Any, n_rows: int) -> Array | None:
         """That of new rows: as given, or else from the columns that the fit took it from."""

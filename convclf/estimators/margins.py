@@ -77,14 +77,14 @@ class MarginModel(LinearClassifier):
             nearest = np.abs(problem.scaled.risk.scores(solution.params)).min()
             length = np.linalg.norm(solution.coef)
             margins.append(float(nearest / length) if length else np.inf)
-            pairs.append(tuple(problem.classes.tolist()))
+            pairs.append(tuple(problem.data.levels.tolist()))
         every: list[Any] = [solution.duals for solution in solutions]
         support = reduce(add, every).nonzero()[0]
         duals = np.stack([_at(each, support) for each in every])
         is_binary = len(solutions) == 1
         self._store_linear(
             data,
-            levels_=data.response.classes,
+            levels_=data.levels,
             pairs_=pairs,
             _deviations=data.moments.deviation,
             solution_=solutions[0] if is_binary else tuple(solutions),

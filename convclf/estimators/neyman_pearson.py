@@ -20,6 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Array
 from ..columns import listing
+from ..design.formula_response import ClassCodes, as_coded
 from ..design.frames import as_frame, as_pandas, without_columns
 from ..design.gaps import leave_out_empty
 from ..design.reading import refuse_elsewhere
@@ -100,10 +101,11 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         for name in "alpha", "delta", "holdout", "power_holdout":
             check_number(name, getattr(self, name), 0, 1, strict=True)
-        X, y, sample_weight = self._gather(X, y, sample_weight)
-        weights = read_weights(sample_weight, len(y))
-        codes, classes = read_labels(y, weights)
-        null = self._null_position(classes)
+        X, labels, sample_weight, class_codes = self._gather(X, y, sample_weight)
+        weights = read_weights(sample_weight, len(labels))
+        codes, classes = read_labels(labels, weights)
+        null, classes = self._null_position(classes), as_coded(classes, class_codes)
+        y = labels if class_codes is None else as_rows(y, len(labels), "y")
         rows = np.flatnonzero(weights)
         if sample_weight is not None:
             copies = _copies(weights[rows])
@@ -158,7 +160,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
         )
         return self
 
-    def _gather(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any]:
+    def _gather(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, Any, Any, ClassCodes]:
         """X without the columns that y and the weights name, and those two as values."""
         refuse_elsewhere(X)
         rows = as_pandas(X)
@@ -166,7 +168,7 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             X = X.tocsr() if sparse.issparse(X) else np.asanyarray(X)
         elif isinstance(self.estimator, Estimator):  # any other gets X in the user's own library
             X = rows
-        frame = as_frame(rows)
+        frame, class_codes = as_frame(rows), None
         named = {name for name in (y, sample_weight) if isinstance(name, str)}
         formula, missing = (getattr(self.estimator, name, None) for name in ("formula", "missing"))
         if formula is None and missing != "drop":
@@ -179,11 +181,11 @@ class NeymanPearson(MetaEstimatorMixin, Classifier, BaseEstimator):
             inputs = Inputs.gather(X, y, sample_weight, formula=formula, missing=str(missing))
             if inputs.rows is not None:
                 raise ValueError("NeymanPearson takes no grouped counts. Give each row one label.")
-            y, sample_weight = inputs.y, inputs.weights
+            y, sample_weight, class_codes = inputs.y, inputs.weights, inputs.class_codes
             if inputs.formula is not None and inputs.formula.response is not None:
                 named -= set(inputs.formula.response.variables)
         X = without_columns(X, list(named)) if named else X
-        return X, as_rows(y, X.shape[0], "y"), sample_weight
+        return X, as_rows(y, X.shape[0], "y"), sample_weight, class_codes
 
     def _null_position(self, classes: Array) -> int:
         if len(classes) > 2:

@@ -110,7 +110,7 @@ class Perceptron(MarginModel):
                 "A perceptron always has an intercept and never an offset. Mend the formula."
             )
         data.require_predictors("A perceptron")
-        codes, classes = labels_of(data)
+        codes, classes = labels_of(data)[0], data.levels
         random = np.random.default_rng(self.random_state)
         start = self._first_plane(data, random)
         pairs = list(combinations(range(len(classes)), 2))

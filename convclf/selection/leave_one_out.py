@@ -50,7 +50,7 @@ def closed_form(
         downdate = Downdate(problem, lams, strengths, getattr(model, "priors", None) is not None)
         if not downdate.is_accurate:
             return None
-    reader, entries = score_reader(model, problem.classes), np.flatnonzero(folds.labels >= 0)
+    reader, entries = score_reader(model, problem.data.levels), np.flatnonzero(folds.labels >= 0)
     height = max(BLOCK_ENTRIES // downdate.entries_a_row, 1)
 
     def work(start: int) -> Iterator[tuple[list[Tally], list[int]]]:

@@ -18,6 +18,7 @@ from sklearn.utils.validation import has_fit_parameter
 from ..arrays import Array
 from ..columns import Columns
 from ..design.encoding import factor_levels
+from ..design.formula_response import as_coded
 from ..design.frames import as_frame, as_pandas
 from ..design.reading import refuse_elsewhere
 from ..design.vetted import PLAIN, KnownLevels, Reading
@@ -139,6 +140,7 @@ class Outcomes:
         kept, classes, offset = weights > 0, None, None
         if is_classifier(model):
             target, classes = read_labels(as_levels(inputs.y, weights), weights)
+            classes = as_coded(classes, inputs.class_codes)
         else:
             target = read_numbers(inputs.y, len(rows), "y", matrix=True)[kept]
         if inputs.offset is not None:

@@ -57,7 +57,7 @@ def _along_path(model: Any, values: list[Any], fold: Fold) -> Forecasts:
     if not problem.statement.is_convex:
         return {}
     path = problem.path(lams, solver=model.solver)
-    reader = score_reader(model, problem.classes)
+    reader = score_reader(model, problem.data.levels)
     offset = fold.offset if problem.classes is None else reader._to_levels(fold.offset)
     scores = path.scores(fold.held_out(path), offset)
     return {lam: Forecast(reader, own) for lam, own in zip(lams, scores, strict=True)}
