@@ -101,11 +101,18 @@ def as_released(model, levels):
 
 @every_model
 @two_and_three
-def test_a_released_pickle_is_sorted_as_it_loads(model, n_classes):
+def test_a_released_pickle_keeps_its_columns(model, n_classes):
     X, y = sample_for(model, n_classes=n_classes)
-    old = as_released(clone(model).fit(X, y), np.array(LEVELS[y.max() + 1], dtype=object))
-    loaded = pickle.loads(pickle.dumps(old))
-    assert_relabelled(pickle.loads(pickle.dumps(loaded)), clone(model).fit(X, y), X)
+    levels, plain = np.array(LEVELS[y.max() + 1], dtype=object), clone(model).fit(X, y)
+    saved = pickle.dumps(as_released(clone(model).fit(X, y), levels))
+    with pytest.warns(cc.ClassOrderWarning, match="keeps its order"):
+        loaded = pickle.loads(saved)
+    assert list(loaded.classes_) == list(loaded.levels_) == list(levels)
+    assert_array_equal(loaded.predict(X), levels[plain.predict(X)])
+    for name in "predict_proba", "decision_function", "predict_interval":
+        if hasattr(plain, name) and (name != "predict_interval" or plain.penalty is None):
+            assert_allclose(getattr(loaded, name)(X), getattr(plain, name)(X), err_msg=name)
+    assert_relabelled(loaded.fit(X, labelled(y)), plain, X)
 
 
 @every_model

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
+from ..columns import listing
 from ..errors import ClassOrderWarning, warn_at_caller
 from ..responses import sorted_order
 
@@ -23,8 +24,17 @@ class ClassOrder:
     _by_score: ClassVar[tuple[str, ...]] = ()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "classes_" in state and "levels_" not in state:  # pickled by version 0.2.0
-            state = self._sorted(state | {"levels_": state["classes_"]})
+        """Version 0.2.0 had one order, which stays: a calibrator or a tuned threshold that was
+        pickled round the model has learnt its columns by position."""
+        if "classes_" in state and "levels_" not in state:
+            state["levels_"] = classes = state["classes_"]
+            if sorted_order(classes) is not None:
+                warn_at_caller(
+                    f"This {type(self).__name__} was saved by convclf 0.2.0, and keeps its order "
+                    f"of classes_ ({listing(classes)}). Refit it before you give it to "
+                    "scikit-learn's scorers, which assume that they are sorted.",
+                    ClassOrderWarning,
+                )
         super().__setstate__(state)  # type: ignore[misc]
 
     def _sorted(self, fitted: dict[str, Any]) -> dict[str, Any]:

@@ -217,7 +217,8 @@ class InferentialModel(LinearModel):
         values = self._read(X)
         index = X.index if isinstance(X, pd.DataFrame | pd.Series) else None
         offset = self._offset_by_level(X, offset, values.shape[0])
-        return prediction_intervals(self._estimates, values, offset, level, index, noise)
+        order = self._order if isinstance(self, ClassOrder) else None
+        return prediction_intervals(self._estimates, values, offset, level, index, noise, order)
 
     def predict_interval(self, X: Any, offset: Any = None, *, level: float = 0.95) -> pd.DataFrame:
         """Each row's predicted probability or mean, with its error and confidence interval.

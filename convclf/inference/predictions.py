@@ -8,7 +8,6 @@ import pandas as pd
 
 from ..arrays import Array, Matrix
 from ..design import Block, Design
-from ..responses import sorted_order
 from .estimates import Estimates
 from .summary import critical_value
 
@@ -37,9 +36,11 @@ def prediction_intervals(
     offset: Array | None,
     level: float,
     index: Any,
-    noise: float = 0.0,
+    noise: float,
+    order: Array | None,
 ) -> pd.DataFrame:
-    """`noise` is the variance of a new observation about its mean."""
+    """`noise` is the variance of a new observation about its mean. `order` is that of `classes_`
+    among the outcomes, if it differs."""
     covariance, link = estimates.require_covariance("intervals"), estimates.link
     critical, unsettled = critical_value(level, covariance.df), covariance.unsettled
 
@@ -68,7 +69,7 @@ def prediction_intervals(
         columns = pd.MultiIndex.from_product(
             [FIELDS, outcomes], names=[None, estimates.outcome_name]
         )
-        if estimates.classes is not None and (order := sorted_order(estimates.classes)) is not None:
+        if order is not None:
             places = (len(order) * np.arange(len(FIELDS))[:, None] + order).ravel()
             table, columns = table[:, places], columns[places]  # as `predict_proba` has them
     return pd.DataFrame(table, index, columns, copy=False)
