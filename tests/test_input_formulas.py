@@ -393,3 +393,10 @@ def test_an_svm_of_many_classes_has_a_default_grid_under_a_formula(frame):
     plain = cc.CrossValidated(cc.SVM(class_weight={"p": 2}), cv=2)
     plain.fit(rows[["x", "square"]], rows.a, rows.w)
     assert_allclose(found.curve_[["penalty__lam", "mean"]], plain.curve_[["penalty__lam", "mean"]])
+
+
+def test_a_released_pickle_keeps_the_exp10_that_it_was_fitted_to(frame):
+    model = cc.Logit(formula="y ~ I(z ** 10)").fit(frame)
+    expected, (source,) = model.predict_proba(frame), model._columns.encoding.levels
+    source.code = f"exp10({next(iter(source.aliases))})"
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(frame), expected)

@@ -215,4 +215,6 @@ def _source(factor: Any, aliases: dict[str, Any]) -> Source:
         if name and not is_known_to_code(name) and spelt_alike(name, aliases.values()):
             raise _no_such_column(name, aliases)
     used = {match[0]: aliases[match[0]] for match in ALIAS.finditer(factor.expr)}
-    return Source(show_names(factor.expr, used), factor.expr, used)
+    # formulaic's exp10 is x ** 10. Models that 0.2.0 pickled were fitted to that, so it stays.
+    code = _NAME.sub(lambda call: "power_of_ten(" if call[0] == "exp10(" else call[0], factor.expr)
+    return Source(show_names(factor.expr, used), code, used)

@@ -57,9 +57,9 @@ def _transforms() -> dict[str, Any]:
         "C": _declare,
         "bs": stateful_transform(b_spline),
         "cbind": lambda *columns: np.column_stack(columns),
-        "exp10": lambda x: 10.0**x,  # formulaic's is x ** 10
         "ns": stateful_transform(natural_spline),
         "offset": TRANSFORMS["I"],
+        "power_of_ten": lambda x: 10.0**x,
         "sqrt": np.sqrt,
     }
     del names["hashed"]  # its codes would pass for numbers
