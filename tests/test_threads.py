@@ -17,8 +17,8 @@ import sklearn.cluster  # noqa: F401  (loads OpenMP)
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import convclf as cc
-from convclf import threads
 from convclf.progress import run_with_progress
+from convclf.threads import limits as thread_limits
 from convclf.threads import map_shares, one_thread, serial_blas, worker_count
 
 PATIENCE = 60  # seconds after which a wait counts as a deadlock
@@ -66,7 +66,7 @@ def run_script(script):
 @pytest.fixture(autouse=True)
 def two_threads_and_no_owner(monkeypatch):
     """A `with` would make this thread the only one that threadpoolctl obeys."""
-    for name in threads.LIMIT_VARIABLES:
+    for name in thread_limits.LIMIT_VARIABLES:
         monkeypatch.delenv(name, raising=False)
 
     def give_up_control():
@@ -206,13 +206,13 @@ def install(monkeypatch):
     """Makes threadpoolctl find the given libraries and no others."""
 
     def forget():
-        threads._blas_libraries.cache_clear()
-        threads._openmp_runtimes.cache_clear()
+        thread_limits._blas_libraries.cache_clear()
+        thread_limits._openmp_runtimes.cache_clear()
 
     def install(*libraries):
         controller = copy.copy(LOADED)
         controller.lib_controllers = list(libraries)
-        monkeypatch.setattr(threads, "ThreadpoolController", lambda: controller)
+        monkeypatch.setattr(thread_limits, "ThreadpoolController", lambda: controller)
         forget()
 
     yield install
@@ -327,7 +327,7 @@ def test_ctrl_c_is_seen_when_it_does_not_interrupt_a_wait():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_forked_during_another_threads_fit_starts_afresh(elsewhere):
     on_two_threads(counts)
-    with fitting(elsewhere), threads._lock:
+    with fitting(elsewhere), thread_limits._lock:
         if (child := os.fork()) == 0:
             try:
                 signal.alarm(PATIENCE)

@@ -1,7 +1,4 @@
-"""Parallelism over row blocks, with BLAS held to one thread.
-
-NumPy and SciPy each ship an OpenBLAS, and their spinning pools slow each other several times over.
-So a solve runs BLAS on one thread and spreads blocks of rows over threads of its own.
+"""The user's limits on threads: reading them, holding BLAS to one, and putting them back.
 
 OpenBLAS, BLIS and FlexiBLAS have one count of threads for the process, which the last of several
 concurrent solves restores. MKL, OpenMP and OpenBLAS on OpenMP have a count for each calling thread.
@@ -11,23 +8,13 @@ Accelerate has none that threadpoolctl can see.
 import os
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import copy_context
-from functools import cache, lru_cache, partial
-from queue import Empty, SimpleQueue
-from typing import Any, NamedTuple, TypeVar
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
 
 from threadpoolctl import ThreadpoolController
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
-
-# Python runs a signal's handler only once a wait ends. A signal does not end a wait that begins
-# just after it, nor any wait once a library, as Polars does, installs its handler with SA_RESTART.
-LONGEST_WAIT_SECONDS = 0.02
 LIMIT_VARIABLES = (
     "VECLIB_MAXIMUM_THREADS",
     "OMP_NUM_THREADS",
@@ -125,7 +112,7 @@ def serial_blas() -> Iterator[None]:
                 blas.set_count(count)
 
 
-def _worker_limits(n_workers: int) -> Limits:
+def worker_limits(n_workers: int) -> Limits:
     """What a worker would not inherit: its part of this thread's OpenMP limit, and serial BLAS."""
     runtimes = _openmp_runtimes(len(sys.modules))
     limits = [(runtime, max(runtime.get_count() // n_workers, 1)) for runtime in runtimes]
@@ -134,7 +121,7 @@ def _worker_limits(n_workers: int) -> Limits:
 
 
 @contextmanager
-def _as_worker(limits: Limits) -> Iterator[None]:
+def as_worker(limits: Limits) -> Iterator[None]:
     """The counts of the process must be held already, by this thread or the one it works for."""
     allowed = _local.allowed
     thread_counts: Limits = []
@@ -154,7 +141,7 @@ def _as_worker(limits: Limits) -> Iterator[None]:
 @contextmanager
 def one_thread() -> Iterator[None]:
     """For work that someone else's threads already run in parallel."""
-    with serial_blas(), _as_worker(_worker_limits(sys.maxsize)):
+    with serial_blas(), as_worker(worker_limits(sys.maxsize)):
         yield
 
 
@@ -173,16 +160,10 @@ def _limit_without_blas() -> int:
     return min(limit for limit in [os.cpu_count() or 1, *limits] if limit > 0)
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(os.cpu_count(), "convclf")
-
-
 def _forget_other_threads() -> None:
-    """A forked child inherits the pool, the lock and BLAS's count, but only the forking thread."""
+    """A forked child inherits the lock and BLAS's count, but only the forking thread."""
     global _lock
     _lock = threading.Lock()
-    _pool.cache_clear()
     _holders.intersection_update({threading.get_ident()})
     if _process_counts:
         with serial_blas():  # whose last holder restores them
@@ -191,65 +172,3 @@ def _forget_other_threads() -> None:
 
 if sys.platform != "win32":
     os.register_at_fork(after_in_child=_forget_other_threads)
-
-
-def map_shares(
-    work: Callable[[Sequence[Item]], Result], items: Sequence[Item], *, is_long: bool = False
-) -> list[Result]:
-    """Cut `items` into one run for each thread, and return what `work` makes of each, in order.
-
-    The caller takes any run that the pool does not, because it is busy or because the main thread
-    has ended. It takes one at once unless the work `is_long`, when it stays free to see Ctrl-C.
-    """
-    with serial_blas():
-        count = min(worker_count(), len(items)) if len(items) > 1 else 1
-        if count == 1:
-            return [work(items)]
-        waiting: deque[tuple[int, Callable[[], Any]]] = deque()
-        for share in range(count):
-            own = items[share * len(items) // count : (share + 1) * len(items) // count]
-            waiting.append((share, partial(copy_context().run, work, own)))  # NumPy's error state
-        finished: SimpleQueue[tuple[int, Any, BaseException | None]] = SimpleQueue()
-        serve = partial(_serve, waiting, finished, _worker_limits(count))
-        outcomes: dict[int, tuple[Any, BaseException | None]] = {}
-        try:
-            with suppress(RuntimeError):  # the interpreter is shutting down, or has no more threads
-                for _ in range(count if is_long else count - 1):
-                    _pool().submit(serve, BaseException)
-            if not is_long:
-                serve(Exception)
-            while len(outcomes) < count:
-                try:
-                    share, result, error = finished.get(timeout=LONGEST_WAIT_SECONDS)
-                    outcomes[share] = result, error
-                    continue
-                except Empty:
-                    pass
-                serve(Exception)  # outside the handler, whose Empty would be its errors' context
-        finally:
-            waiting.clear()
-    for share in range(count):
-        if (error := outcomes[share][1]) is not None:
-            raise error
-    return [outcomes[share][0] for share in range(count)]
-
-
-def _serve(
-    waiting: deque[tuple[int, Callable[[], Any]]],
-    finished: SimpleQueue[tuple[int, Any, BaseException | None]],
-    limits: Limits,
-    reported: type[BaseException],
-) -> None:
-    """Run what is waiting. Errors of the `reported` kind go to `finished`; others are raised."""
-    while True:
-        try:
-            share, run = waiting.popleft()
-        except IndexError:
-            return
-        try:
-            with _as_worker(limits):
-                result = run()
-        except reported as error:
-            finished.put((share, None, error))
-        else:
-            finished.put((share, result, None))
