@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_predict, cross_val_score
 
 import convclf as cc
@@ -310,6 +311,41 @@ def test_codes_keep_the_order_of_the_levels_that_they_stand_for(frame):
         cc.OrderedLogit(formula="k ~ x").fit(text, codes)
 
 
+@pytest.mark.filterwarnings("ignore::convclf.TuningWarning")
+@pytest.mark.parametrize(
+    ("response", "model"),
+    [
+        ("k", cc.Logit(class_weight={1: 5})),  # whose code is 0, while the code 1 is the label 2
+        ("k", cc.OrderedLogit(order=[2, 1, 3, 4], class_weight={1: 5})),
+        ("k", cc.SVM(class_weight={1: 5})),
+        ("a", cc.Logit(cc.Ridge(0.1), reference="q")),
+        ("a", cc.LDA(priors={"p": 0.1, "q": 0.2, "r": 0.7})),
+        ("a", cc.QDA(priors={"p": 0.1, "q": 0.2, "r": 0.7})),
+        ("a", cc.KNN(class_weight={"p": 3})),
+        ("b", cc.BayesianLogit(class_weight={"u": 3})),
+        ("b", cc.NeymanPearson(cc.Logit(), null="v")),
+        ("a", cc.SubsetSelection(cc.Logit(class_weight={"p": 3}))),
+        ("a", cc.CrossValidated(cc.Logit(cc.Ridge(), class_weight={"p": 3}), [1.0, 0.01], 2)),
+        ("a", cc.CrossValidated(cc.LDA(cc.Ridge()), [1.0, 0.01], "loo", "error")),
+    ],
+)
+def test_settings_name_the_labels_though_y_holds_their_codes(frame, response, model):
+    name = "formula" if hasattr(model, "formula") else "estimator__formula"
+    model = clone(model).set_params(**{name: f"{response} ~ x + z"})
+    labels, codes = np.unique(frame[response], return_inverse=True)
+    found, expected = clone(model).fit(frame, codes), clone(model).fit(frame)
+    assert_allclose(found.decision_function(frame), expected.decision_function(frame))
+    assert list(found.classes_) == list(range(len(labels)))
+    assert (labels[found.predict(frame)] == expected.predict(frame)).all()
+    assert getattr(found, "best_loss_", 0) == getattr(expected, "best_loss_", 0)
+
+
+def test_the_ranks_of_proportions_are_no_classes(frame):
+    rows = frame.assign(share=frame.k / 5)
+    with pytest.raises(ValueError, match="differs from the formula's response"):
+        cross_val_predict(cc.Logit(formula="share ~ x"), rows, rows.share, method="predict_proba")
+
+
 def test_only_codes_of_classes_may_stand_for_the_response(frame):
     model = cc.Logit(formula="k ~ x")
     assert list(model.fit(frame, frame.k - 1).classes_) == [0, 1, 2, 3]
@@ -320,3 +356,47 @@ def test_only_codes_of_classes_may_stand_for_the_response(frame):
     ):
         with pytest.raises(ValueError, match="differs from the formula's response"):
             fit(frame, y)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "y ~ (z > 0 & flag)",
+        "y ~ (flag | z > 0)",
+        "y ~ I(flag & np.abs(z) > 1)",
+        "y ~ C(a == 'p' & flag)",
+        "z > 0 & flag ~ x",
+    ],
+)
+def test_a_comparison_beside_and_needs_its_own_brackets(frame, formula):
+    with pytest.raises(ValueError, match="Put each comparison in brackets"):
+        cc.Logit(formula=formula).fit(frame.assign(flag=frame.x > 3))
+
+
+def test_conditions_with_their_brackets(frame):
+    rows = frame.assign(flag=frame.x > 3, b=frame.b.replace("u", "u > 1 & v"))
+    terms = "((z > 0) & flag) + np.where(z > 1, flag | (k == 1), 0) + (b == 'u > 1 & v')"
+    columns = [(rows.z > 0) & rows.flag, (rows.z > 1) & (rows.flag | (rows.k == 1)), frame.b == "u"]
+    found = cc.LeastSquares(formula=f"y ~ {terms} + k.isin([2, 3])").fit(rows)
+    expected = cc.LeastSquares().fit(np.transpose([*columns, rows.k.between(2, 3)]), rows.y)
+    assert_allclose(found.coef_, expected.coef_)
+    for term in "(1 < k < 4)", "(k in [2, 3])", "I(k > 1 and k < 4)":
+        with pytest.raises(ValueError, match=r"k\.isin"):
+            cc.Logit(formula=f"y ~ {term}").fit(rows)
+
+
+@pytest.mark.filterwarnings("ignore::convclf.TuningWarning")
+def test_an_svm_of_many_classes_has_a_default_grid_under_a_formula(frame):
+    rows = frame[:90].assign(w=frame.k[:90], square=frame.z**2)
+    model = cc.SVM(formula="a ~ x + I(z ** 2)", class_weight={"p": 2})
+    found = cc.CrossValidated(model, cv=2).fit(rows, sample_weight="w")
+    plain = cc.CrossValidated(cc.SVM(class_weight={"p": 2}), cv=2)
+    plain.fit(rows[["x", "square"]], rows.a, rows.w)
+    assert_allclose(found.curve_[["penalty__lam", "mean"]], plain.curve_[["penalty__lam", "mean"]])
+
+
+def test_a_released_pickle_keeps_the_exp10_that_it_was_fitted_to(frame):
+    model = cc.Logit(formula="y ~ I(z ** 10)").fit(frame)
+    expected, (source,) = model.predict_proba(frame), model._columns.encoding.levels
+    source.code = f"exp10({next(iter(source.aliases))})"
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict_proba(frame), expected)

@@ -57,9 +57,9 @@ def _transforms() -> dict[str, Any]:
         "C": _declare,
         "bs": stateful_transform(b_spline),
         "cbind": lambda *columns: np.column_stack(columns),
-        "exp10": lambda x: 10.0**x,  # formulaic's is x ** 10
         "ns": stateful_transform(natural_spline),
         "offset": TRANSFORMS["I"],
+        "power_of_ten": lambda x: 10.0**x,
         "sqrt": np.sqrt,
     }
     del names["hashed"]  # its codes would pass for numbers
@@ -114,6 +114,8 @@ class Source:
             reason = show_names(str(error), self.aliases).rstrip(".")
             if isinstance(error, NameError):
                 reason += ". Use columns of X, C() for a factor, np, and formulaic's transforms"
+            elif "truth value of a Series" in reason:
+                reason = "it needs one value a row. Write ((k > 0) & (k < 3)), or k.isin([1, 2])"
             raise ValueError(f"The formula's {self.label} cannot be computed: {reason}.") from error
         return self._labelled(getattr(result, "__wrapped__", result), len(frame))
 
