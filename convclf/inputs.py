@@ -24,7 +24,6 @@ from .design.formula_response import (
     refuse_other_response,
     values_of,
 )
-from .design.formula_response import offset_from as offset_from
 from .design.formulas import Formula
 from .design.frames import as_pandas
 from .design.gaps import drop_missing, leave_out_empty

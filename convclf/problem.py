@@ -97,6 +97,8 @@ class Problem:
     def _refresh(self) -> None:
         """Follow any change to the penalty, the constraints or their cvxpy parameters."""
         earlier = self.statement
+        if self._is_bare and self.penalty is None and self.constraints == ():
+            return self._check_unchanged()
         self._state(self.penalty, self.constraints)
         if self._is_own_loss or not earlier.is_same(self.statement):
             vars(self).pop("_scaled_form", None)
@@ -104,7 +106,8 @@ class Problem:
     def _check_unchanged(self) -> None:
         loss, intercept, fields = self._as_read
         # A user's loss is asked afresh at each solve, whatever its fields.
-        kept = (self._is_own_loss or getattr(loss, name) is was for name, was in fields.items())
+        now = {} if self._is_own_loss else vars(loss)
+        kept = (v is fields[k] or (np.isscalar(v) and v == fields[k]) for k, v in now.items())
         if not (self.loss is loss and self.intercept == intercept and all(kept)):
             raise ValueError(
                 "The loss or the intercept was changed after the data were read for them. State a "
@@ -123,6 +126,7 @@ class Problem:
         self.constraints = (
             tuple(constraints) if isinstance(constraints, Sequence) else (constraints,)
         )
+        self._is_bare = penalty is None and not self.constraints and not self._is_own_loss
         self.statement = statement = state(
             self.data, self.loss, penalty, self.constraints, self.intercept, self.standardize
         )

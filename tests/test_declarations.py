@@ -1,6 +1,7 @@
 """What is solved is what was declared: after changes, with users' code, and in subclasses."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import cvxpy as cp
 import numpy as np
@@ -204,6 +205,32 @@ def test_a_clone_keeps_what_a_penalty_holds():
             return 1e3 * cp.sum_squares(coef - self.center)
 
     assert clone(cc.Logit(Towards(0.5))).fit(X, Y).coef_ == pytest.approx(0.5, abs=0.01)
+
+
+def test_a_search_keeps_variables_shared():
+    def within(b, size):
+        return cp.abs(b) <= size
+
+    def capped(b, size):
+        return size <= 0.05
+
+    size = cp.Variable()
+    model = cc.Logit(cc.Ridge(), [partial(within, size=size), partial(capped, size=size)])
+    search = cc.CrossValidated(model, {"penalty__lam": [0.01, 0.001]}, cv=2).fit(X, Y)
+    assert np.abs(search.best_estimator_.coef_).max() == pytest.approx(0.05)
+
+
+def test_a_path_of_a_frozen_penalty_with_a_parameter():
+    @dataclass(frozen=True)
+    class Frozen(cc.Penalty):
+        lam: object
+
+        def expression(self, coef):
+            return self.lam * cp.norm1(coef)
+
+    path = logit(Frozen(cp.Parameter(nonneg=True, value=2.0)) + cc.Ridge(1.0)).path([0.02])
+    expected = logit(cc.Lasso(0.02) + cc.Ridge(0.01)).solve().objective
+    assert path.objectives[0] == pytest.approx(expected)
 
 
 def test_a_penaltys_lam_may_be_a_parameter_beside_a_factor():

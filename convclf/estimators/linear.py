@@ -52,6 +52,18 @@ class LinearModel(Estimator):
         self.formula = formula
         self.missing = missing
 
+    def __sklearn_clone__(self) -> Any:
+        """Constraint functions are kept, since copies would part the variables that they share."""
+        twin, given = super().__sklearn_clone__(), vars(self).get("constraints")
+        if isinstance(given, list | tuple):
+            pairs = zip(given, twin.constraints, strict=True)
+            twin.constraints = type(given)(
+                own if callable(own) else copied for own, copied in pairs
+            )
+        elif callable(given):
+            twin.constraints = given
+        return twin
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True

@@ -17,11 +17,12 @@ from ..columns import Columns
 from ..coordinates import Coordinates
 from ..design import Design, check_finite, read_matrix
 from ..design.encoding import encode_frame
+from ..design.formula_response import offset_from
 from ..design.frames import as_frame
 from ..design.remote import is_distributed
 from ..design.sources import Source
 from ..errors import ConvergenceError
-from ..inputs import offset_from, per_row
+from ..inputs import per_row
 from ..parameters import check_number
 from ..penalties import Bridge, ElasticNet, Lasso, Ridge
 from ..problem import Problem

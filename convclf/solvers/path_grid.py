@@ -41,14 +41,14 @@ def penalty_at(penalty: Penalty | None, lam: float) -> Penalty:
             f"A path varies the penalty's lam, but the penalty is {penalty!r}. Name one that has "
             "a lam, such as convclf.Lasso() or convclf.Ridge()."
         )
-    if len(tuned) > 1 and tuned[0].lam == 0:
+    lams = [getattr(part.lam, "value", part.lam) for part in tuned]  # that of a cvxpy Parameter
+    if len(tuned) > 1 and lams[0] == 0:
         raise ValueError(
             f"A path keeps the terms of {penalty!r} in proportion to the first, whose lam is 0. "
             "Give it a positive lam, or leave it out."
         )
-    for part in tuned[1:]:
-        part.lam = lam * (part.lam / tuned[0].lam)
-    tuned[0].lam = lam
+    for part, ratio in zip(tuned, [1.0, *(own / lams[0] for own in lams[1:])], strict=True):
+        object.__setattr__(part, "lam", lam * ratio)  # the copy may be of a frozen dataclass
     return reduce(add, parts)
 
 
