@@ -72,17 +72,21 @@ def _routes(lagrangian: Lagrangian, enough: float) -> Iterator[Route]:
         if value < enough and len(params) <= CHEAP_FACTOR:
             rest = replace(lagrangian, parts=[Zeros(value, risk.size), *others])
             yield Route(rest, moving, _by_factor, False)
+    # On tall data the multipliers of a sample of the rows can take the whole correction.
+    sampled = None
+    if risk.loss.smooth and risk.sample is not None:
+        parts = [Slopes(risk, own, risk.sample), *lagrangian.parts[1:]]
+        sampled = replace(lagrangian, parts=parts)
     # A ridge takes up any residual, so perhaps only the other parameters need a correction.
     uncurved = moving & ~terms.curved if terms.powers and not is_known else moving
     is_mostly_curved = np.count_nonzero(uncurved) < np.count_nonzero(moving) / 4
     if is_mostly_curved and any_of(uncurved):
         solver = _by_factor if _side(lagrangian, uncurved) <= CHEAP_FACTOR else _by_products
-        yield Route(lagrangian, uncurved, solver, False)
+        yield Route(sampled or lagrangian, uncurved, solver, False)
     size = _side(lagrangian, moving)
-    is_worth_sampling = not is_known or size <= CHEAP_SAMPLE or not risk.design.is_local
-    if risk.loss.smooth and size <= CHEAP_FACTOR and is_worth_sampling and risk.sample is not None:
-        parts = [Slopes(risk, own, risk.sample), *lagrangian.parts[1:]]
-        yield Route(replace(lagrangian, parts=parts), moving, _by_factor, False)
+    largest = CHEAP_SAMPLE if is_known and risk.design.is_local else CHEAP_FACTOR
+    if sampled is not None and size <= largest:
+        yield Route(sampled, moving, _by_factor, False)
     # Under a ridge a few products are enough.
     cheap = CHEAP_FACTOR // 5 if is_mostly_curved else CHEAP_FACTOR
     if is_known or size <= cheap:
