@@ -177,7 +177,7 @@ class Continuation:
                 continue
             point = working.evaluate(working.predict(recent, lam))
             fits[k] = working.solve(
-                lam, point, *(goals if is_wanted else (STEPPING_TOLERANCE, 1.0))
+                lam, point, *(goals if is_wanted else (STEPPING_TOLERANCE, None))
             )
             recent = [*recent[-2:], fits[k].point]
             if waiting is not None:

@@ -203,8 +203,11 @@ class WorkingSet:
         crossed = (guess.params * recent[-1].params <= 0) & ~self.thresholds.always
         return self.terms.clip(np.where(crossed, 0.0, guess.params))
 
-    def solve(self, lam: float, point: Evaluation, precision: float, tolerance: float) -> Solved:
-        """Stop once the model promises the share `precision`. The gap is to be `tolerance`."""
+    def solve(
+        self, lam: float, point: Evaluation, precision: float, tolerance: float | None
+    ) -> Solved:
+        """Stop once the model promises the share `precision`. `tolerance` is the certificate's, or
+        None for a fit that is only a start for the next."""
         penalty = partial(self._penalty, lam=lam)
         objective, previous, is_fresh = point.value + penalty(point.params), np.inf, False
         self.neglect = min(3 * self.neglect + 1e-18, MOST_NEGLECT)
@@ -220,9 +223,10 @@ class WorkingSet:
                 floor = min(floor, lam / self.model_lam)
             magnitude = self.problem.magnitude(objective)
             enough = floor * precision * magnitude
-            self.goals = Goals(enough, tolerance, tolerance * magnitude / 4)
+            allowed = 1.0 if tolerance is None else tolerance
+            self.goals = Goals(enough, allowed, allowed * magnitude / 4)
             promised, goal = self._step(point, lam, self.goals)
-            is_settled = tolerance == 1 or self._is_settled(point.params, goal, floor)
+            is_settled = tolerance is None or self._is_settled(point.params, goal, floor)
             if number == 0:
                 self.surprise = promised / (enough + 1e-300) if is_settled else np.inf
             if promised <= enough and floor > 0 and is_settled:
